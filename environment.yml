@@ -14,6 +14,7 @@ dependencies:
       - arviz-base==1.4.0
       - arviz-stats==1.4.0
       - chardet==7.9.0
+      - cmdstanpy==2.0.0
       - fastexcel==0.22.0
       - filelock==4.7.0
       - h5netcdf==1.9.0
