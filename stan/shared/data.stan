@@ -23,9 +23,8 @@ array[n_design_columns * n_classes] int beta_index;
 
 // A slot is a participant at a level. A component is one term of a slot's mixture.
 int n_components;
-array[n_components] int component_slot;
 array[n_components] int component_class;    // n_classes + 1 for the contaminant class
 vector[n_components] log_offset;
-int n_missing_slots;
-array[n_missing_slots] int missing_slot;
-array[n_participants * n_levels] int contaminant_index;
+array[n_components] int slot_order;         // sorts the components by slot
+array[n_participants * n_levels + 1] int slot_start;  // into that order
+array[n_arms * n_levels] int contaminant_index;       // each condition's index into `value`

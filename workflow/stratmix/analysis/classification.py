@@ -56,10 +56,12 @@ def tabulate_classification(model: MixtureModel, class_probability: np.ndarray, 
 
 
 def tabulate_log_evidence(model: MixtureModel, scores: Scores) -> pl.DataFrame:
-    """Return each unit's log likelihood under each class, apart from the shares."""
+    """Return each unit's log likelihood under each class, apart from the shares, and its Monte Carlo error."""
     units = pl.DataFrame(_identify_units(model.dataset, with_condition=bool(model.dataset.levels)))
     table = units.join(pl.DataFrame({"class": model.all_classes}), how="cross", maintain_order="left_right")
-    return table.with_columns(log_evidence=scores.log_evidence.ravel())
+    return table.with_columns(
+        log_evidence=scores.log_evidence.ravel(), log_evidence_error=scores.log_evidence_error.ravel()
+    )
 
 
 def tabulate_quality(class_probability: np.ndarray) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """A model's log posterior density, as stan/shared/ evaluates it."""
 
 from dataclasses import dataclass, replace
+from enum import IntEnum
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from stratmix.inference.stan import StanProgram, encode_json
 from stratmix.model.mixture import MixtureModel
-from stratmix.model.parameters import ZERO_INDEX
+from stratmix.model.parameters import ZERO_INDEX, Values
 from stratmix.model.transforms import ParameterSpace
 
 CHUNK_COUNT = 4
@@ -17,6 +18,16 @@ MIN_CHUNKED_WORK = 400_000
 """Points times components. Below this, starting more processes costs more than it saves."""
 MIN_CERTAINTY = 0.95
 """The mean probability of a unit's likeliest class, where classes are well separated."""
+
+
+class OutputLevel(IntEnum):
+    """What stan/shared/model.stan writes after the log density."""
+
+    NOTHING = 0
+    CLASS_COUNTS = 1
+    LOG_LIKELIHOOD = 2
+    CLASS_PROBABILITY = 3
+    COMPONENTS = 4
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,8 @@ class PosteriorDensity:
     space: ParameterSpace
     selected: np.ndarray
     """The increasing indices of the family's components that are evaluated. The others are pruned."""
+    node_count: int
+    """The size of the family's quadrature rule, if it has one. The density's integral depends on it."""
     dominant: np.ndarray | None = None
     """Fewer components, which suffice to shape a proposal. None means `selected`."""
 
@@ -53,7 +66,8 @@ class PosteriorDensity:
             _, first, row = np.unique(np.hstack([responses, design]), axis=0, return_index=True, return_inverse=True)
             row = first.argsort().argsort()[row]
             model = model.with_dataset(model.dataset.select_participants(np.sort(first)))
-        return cls(program, model, row, model.space, np.arange(len(model.family.components.unit)))
+        every = np.arange(len(model.family.components.unit))
+        return cls(program, model, row, model.space, every, model.family.choose_node_count(None))
 
     @property
     def dimension(self) -> int:
@@ -78,6 +92,10 @@ class PosteriorDensity:
     def with_centring(self, centring: np.ndarray) -> Self:
         return replace(self, space=self.space.with_centring(centring))
 
+    def adapt_quadrature(self, values: Values) -> Self:
+        """Return the density with enough quadrature nodes for `values`, which have one leading dimension."""
+        return replace(self, node_count=self.model.family.choose_node_count(values))
+
     @cached_property
     def _unit_slot(self) -> np.ndarray:
         dataset = self.model.dataset
@@ -87,10 +105,7 @@ class PosteriorDensity:
     def _fixed_data(self) -> str:
         model, dataset, index = self.model, self.model.dataset, self.space.index
         components, arm = model.family.components, dataset.participants["arm"].to_numpy()
-        slots = np.arange(len(arm) * dataset.level_count)
-        contaminant_index, missing = np.full(len(slots), ZERO_INDEX), np.setdiff1d(slots, self._unit_slot)
-        if "contaminant_rate" in index:
-            contaminant_index[self._unit_slot] = index["contaminant_rate"][dataset.unit_condition]
+        slot = self._unit_slot[components.unit[self.selected]]
         data = {
             "n_classes": len(model.classes),
             "n_participants": len(arm),
@@ -103,17 +118,19 @@ class PosteriorDensity:
             "design": [],
             "beta_index": [],
             "n_components": len(self.selected),
-            "component_slot": self._unit_slot[components.unit[self.selected]] + 1,
             "component_class": components.class_index[self.selected] + 1,
             "log_offset": components.log_offset[self.selected],
-            "n_missing_slots": len(missing),
-            "missing_slot": missing + 1,
-            "contaminant_index": contaminant_index,
+            "slot_order": np.argsort(slot, kind="stable") + 1,
+            "slot_start": np.append(0, np.bincount(slot, minlength=len(arm) * dataset.level_count).cumsum()) + 1,
+            "contaminant_index": index.get("contaminant_rate", np.full(len(dataset.conditions), ZERO_INDEX)),
+            "n_nodes": self.node_count,
         }
         data |= self.space.build_stan_data() | model.membership.build_stan_data(index)
         return encode_json(data | model.family.build_stan_data(self.selected, index))
 
-    def encode_data(self, output_level: int = 0, origin: Any = (), preconditioner: Any = ()) -> str:
+    def encode_data(
+        self, output_level: OutputLevel = OutputLevel.NOTHING, origin: Any = (), preconditioner: Any = ()
+    ) -> str:
         """Return the JSON data. With a preconditioner, Stan's parameter u stands for origin + preconditioner @ u."""
         settings = {"n_preconditioned": len(origin), "origin": origin, "preconditioner": preconditioner}
         return f"{encode_json(settings | {'output_level': output_level})[:-1]},{self._fixed_data[1:]}"
@@ -122,17 +139,17 @@ class PosteriorDensity:
         is_large = cost * len(points) * len(self.selected) >= MIN_CHUNKED_WORK
         return np.array_split(points, min(CHUNK_COUNT, len(points)) if is_large else 1)
 
-    def _generate_quantities(self, points: np.ndarray, output_level: int, seed: int = 0) -> np.ndarray:
-        data, digits = self.encode_data(output_level), 13 if output_level < 2 else 8
+    def _generate_quantities(self, points: np.ndarray, output_level: OutputLevel, seed: int = 0) -> np.ndarray:
+        data = self.encode_data(output_level)
         chunks = self.program.map_parallel(
-            lambda chunk: self.program.generate_quantities(data, chunk[1], seed + chunk[0], digits),
+            lambda chunk: self.program.generate_quantities(data, chunk[1], seed + chunk[0]),
             enumerate(self._split_points(points)),
         )
         return np.concatenate(chunks)
 
     def compute_log_density(self, points: np.ndarray) -> np.ndarray:
         """Return the log density at each of the (draws, dimension) `points`; -inf where it cannot be computed."""
-        return _replace_non_finite(self._generate_quantities(points, 0)[:, 0])
+        return _replace_non_finite(self._generate_quantities(points, OutputLevel.NOTHING)[:, 0])
 
     def compute_gradients(self, points: np.ndarray) -> np.ndarray:
         data, chunks = self.encode_data(), self._split_points(points, cost=5)
@@ -142,18 +159,19 @@ class PosteriorDensity:
 
     def sample_class_counts(self, points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Return the log density, and (points, conditions, classes) counts; no conditions if there are levels."""
-        rows = self._generate_quantities(points, 1, int(rng.integers(2**30)))
+        rows = self._generate_quantities(points, OutputLevel.CLASS_COUNTS, int(rng.integers(2**30)))
         class_count = len(self.model.classes)
         counts = rows[:, 1:].reshape(len(rows), class_count, rows[0, 1:].size // class_count).swapaxes(1, 2)
         return _replace_non_finite(rows[:, 0]), counts.astype(np.int32)
 
     def compute_log_likelihood(self, points: np.ndarray) -> np.ndarray:
         """Return (points, participants) log likelihoods."""
-        return self._generate_quantities(points, 2)[:, 1:]
+        return self._generate_quantities(points, OutputLevel.LOG_LIKELIHOOD)[:, 1:]
 
     def compute_unit_outputs(self, points: np.ndarray, include_components: bool = False) -> UnitOutputs:
         dataset, column_count = self.model.dataset, len(self.model.classes) + 1
-        rows = self._generate_quantities(points, 4 if include_components else 3)[:, 1:]
+        output_level = OutputLevel.COMPONENTS if include_components else OutputLevel.CLASS_PROBABILITY
+        rows = self._generate_quantities(points, output_level)[:, 1:]
         probability, components = np.split(rows, [len(dataset.participants) * dataset.level_count * column_count], 1)
         probability = probability.reshape(len(rows), column_count, -1).swapaxes(1, 2)
         return UnitOutputs(probability[:, self._unit_slot, : len(self.model.all_classes)], components)

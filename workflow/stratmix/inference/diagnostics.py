@@ -40,11 +40,11 @@ def summarise_parameters(model: MixtureModel, posterior: Values) -> list[dict[st
 
 
 def list_convergence_problems(
-    summary: list[dict[str, Any]], sample_stats: dict[str, np.ndarray], leniency: float = 1
+    summary: list[dict[str, Any]], sample_stats: dict[str, np.ndarray], threshold_factor: float = 1
 ) -> list[str]:
-    """Return each failed check, in words. A short fit needs `leniency` times fewer effective draws."""
+    """Return each failed check, in words. A short fit needs `threshold_factor` times fewer effective draws."""
     rows = [row for row in summary if row["r_hat"] is not None]
-    problems, max_r_hat, min_ess = [], 1 + (MAX_R_HAT - 1) * leniency, MIN_ESS / leniency
+    problems, max_r_hat, min_ess = [], 1 + (MAX_R_HAT - 1) * threshold_factor, MIN_ESS / threshold_factor
     if not rows:
         return []
     worst = max(rows, key=lambda row: np.nan_to_num(row["r_hat"], nan=np.inf))

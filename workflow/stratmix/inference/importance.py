@@ -54,12 +54,15 @@ class WeightedSample:
 
     @cached_property
     def pareto_k(self) -> float:
-        """The shape of the weights' upper tail. Above `MAX_PARETO_K`, averages cannot be trusted."""
+        """The shape of the weights' upper tail. Above `MAX_PARETO_K`, averages cannot be trusted; inf if unknown."""
         from arviz_stats.base import array_stats
 
         log_weight = np.maximum(self.log_weight - self.log_weight.max(), -500)
         # A tail that is nearly flat has no shape to estimate.
-        return 0.0 if log_weight.mean() > -1e-6 else float(array_stats.psislw(-log_weight)[1])
+        if log_weight.mean() > -1e-6:
+            return 0.0
+        pareto_k = float(array_stats.psislw(-log_weight)[1]) if np.isfinite(log_weight).all() else np.nan
+        return np.inf if np.isnan(pareto_k) else pareto_k
 
     def extend(self, other: WeightedSample) -> WeightedSample:
         """Return both samples together. They must come from one proposal."""

@@ -12,6 +12,10 @@ STEP_SIZES = np.array([0, 1.5, 1, 0.6, 0.3, 0.1, 0.03, 0.01, 0.001])
 TOLERANCE = 0.05
 """Newton's method stops when a step gains less log density than this."""
 MAX_ITERATIONS = 25
+MAJOR_MODE_GAP = 8
+"""A mode whose log mass is this far below the largest is negligible."""
+SAME_START_DISTANCE, SAME_MODE_DISTANCE = 9, 2
+"""Both are squared Mahalanobis distances."""
 
 
 class Target(Protocol):
@@ -41,6 +45,9 @@ class Mode:
     def compute_squared_distance(self, point: np.ndarray) -> float:
         return float((point - self.point) @ self.precision @ (point - self.point))
 
+    def is_same(self, other: Mode) -> bool:
+        return self.compute_squared_distance(other.point) <= SAME_MODE_DISTANCE
+
 
 def find_mode(target: Target, start: np.ndarray) -> Mode | None:
     """Return the mode that Newton's method reaches from `start`, or None if the density is not finite there."""
@@ -58,3 +65,27 @@ def find_mode(target: Target, start: np.ndarray) -> Mode | None:
         if not log_density.max() - log_density[0] > TOLERANCE:
             break
     return Mode(point, float(log_density.max()), (axes * curvature) @ axes.T)
+
+
+def refine_modes(target: Target, starts: np.ndarray, fraction: float = 1) -> list[Mode]:
+    """Return the distinct modes near the (count, dimension) `starts`, which were found on `fraction` of the data."""
+    refined: list[tuple[np.ndarray, Mode]] = []
+    for point in starts:
+        distances = (fraction * mode.compute_squared_distance(mode.point + point - start) for start, mode in refined)
+        if all(distance >= SAME_START_DISTANCE for distance in distances) and (mode := find_mode(target, point)):
+            refined.append((point, mode))
+    return merge_modes([mode for _, mode in refined])
+
+
+def merge_modes(modes: list[Mode]) -> list[Mode]:
+    """Return the distinct `modes`, by decreasing mass."""
+    distinct: list[Mode] = []
+    for mode in modes:
+        if not any(known.is_same(mode) for known in distinct):
+            distinct.append(mode)
+    return sorted(distinct, key=lambda mode: -mode.log_mass)
+
+
+def select_major_modes(modes: list[Mode]) -> list[Mode]:
+    """Return the `modes`, which are sorted by decreasing mass, without the negligible ones."""
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - MAJOR_MODE_GAP]

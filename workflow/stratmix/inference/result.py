@@ -8,6 +8,11 @@ import numpy as np
 from stratmix.model.parameters import Values
 
 
+def select_evenly(count: int, max_count: int) -> np.ndarray:
+    """Return at most `max_count` evenly spaced indices below `count`, including the first and the last."""
+    return np.linspace(0, count - 1, min(count, max_count)).astype(int)
+
+
 @dataclass(frozen=True)
 class Scores:
     """What a set of draws says about each unit."""
@@ -20,6 +25,8 @@ class Scores:
     """(units, all classes): the log of the posterior mean likelihood under the class, apart from the shares."""
     component_probability: np.ndarray
     """Each of the family's components' probability given its class, for `estimate_change_points`."""
+    log_evidence_error: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """(units, all classes): the Monte Carlo standard error of `log_evidence`. Empty in a fit of format 2."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from stratmix.config.analysis import SamplerSettings
-from stratmix.inference.density import PosteriorDensity
+from stratmix.inference.density import OutputLevel, PosteriorDensity
 from stratmix.inference.importance import (
     MAX_DIMENSION,
     MAX_PARETO_K,
@@ -25,7 +25,7 @@ MAX_BATCHES = 3
 MIN_EFFECTIVE_FRACTION = 0.45
 MAX_REPEATS = 20
 """Proposals are added until their effective number is that fraction of the draws, and none is worth more draws."""
-MAX_PROMISING_R_HAT = 1.2
+MAX_RECOVERABLE_R_HAT = 1.2
 MAX_COORDINATE = 1e4
 """A proposal beyond this many prior SDs has no density, and could overflow in Stan."""
 
@@ -57,7 +57,7 @@ class Sampler(ABC):
     def sample(self, density: PosteriorDensity, attempt: int) -> Chains:
         """Return chains. `attempt` counts from 0, and later attempts build on what earlier ones found."""
 
-    def is_promising(self) -> bool:
+    def can_converge(self) -> bool:
         """Return whether another attempt is likely to converge."""
         return True
 
@@ -69,7 +69,7 @@ class ImportanceSampler(Sampler):
     max_dimension = MAX_DIMENSION
     previous: tuple[Proposal, WeightedSample] | None = None
 
-    def is_promising(self) -> bool:
+    def can_converge(self) -> bool:
         return not self.previous or self.previous[1].efficiency >= MIN_EFFICIENCY
 
     def sample(self, density: PosteriorDensity, attempt: int) -> Chains:
@@ -132,16 +132,16 @@ class NutsSampler(Sampler):
     previous: Chains | None = None
     acceptance = 0.85
 
-    def is_promising(self) -> bool:
+    def can_converge(self) -> bool:
         """Chains that stay in separate modes will not meet in a longer run."""
         from arviz_stats.base import array_stats
 
-        return not self.previous or array_stats.rhat(self.previous.points, 0, 1).max() < MAX_PROMISING_R_HAT
+        return not self.previous or array_stats.rhat(self.previous.points, 0, 1).max() < MAX_RECOVERABLE_R_HAT
 
     def sample(self, density: PosteriorDensity, attempt: int) -> Chains:
         chain_count, dimension = self.settings.chains, density.dimension
         origin, covariance = self.modes[0].point, self.modes[0].covariance
-        # Chains are dealt out over the major modes, so that they disagree if they cannot move between them.
+        # Chains are assigned to the major modes in turn, so that they disagree if they cannot move between them.
         modes = [self.modes[chain % len(self.modes)] for chain in range(chain_count)]
         starts = np.array([self.rng.multivariate_normal(each.point, each.covariance / 2) for each in modes])
         if previous := self.previous:
@@ -151,7 +151,7 @@ class NutsSampler(Sampler):
             if previous.sample_stats["diverging"].any():
                 self.acceptance = 1 - (1 - self.acceptance) / 5
         root = np.linalg.cholesky(covariance)
-        data, seeds = density.encode_data(0, origin, root), self.rng.integers(2**31, size=chain_count)
+        data, seeds = density.encode_data(OutputLevel.NOTHING, origin, root), self.rng.integers(2**31, size=chain_count)
         warmup, draw_count = self.settings.warmup, self.settings.draws * 2**attempt
         results = density.program.map_parallel(
             lambda chain: density.program.sample_chain(

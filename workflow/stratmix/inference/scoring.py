@@ -2,45 +2,69 @@
 
 import numpy as np
 
+from stratmix.inference.components import compute_component_weights
 from stratmix.inference.density import PosteriorDensity
-from stratmix.inference.pruning import ComponentSurvey, survey_components
-from stratmix.inference.result import Scores
+from stratmix.inference.result import Scores, select_evenly
 from stratmix.inference.stan import StanProgram
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import Values
 
-PROBABILITY_BUDGET = 250_000
-"""Draws times units times classes. In a large study the posterior is narrow, and few draws give the same average."""
-MIN_PROBABILITY_DRAWS = 40
-MAX_VALUES_IN_MEMORY = 5_000_000
+PROBABILITY_BUDGET = 500_000
+"""Draws times Stan's outputs. In a large study the posterior is narrow, and fewer draws give the same average."""
+MIN_PROBABILITY_DRAWS = 100
+MAX_VALUES_IN_MEMORY = 20_000_000
+JACKKNIFE_BLOCK_COUNT = 10
+
+
+def _count_outputs(model: MixtureModel) -> int:
+    return len(model.dataset.units) * (len(model.classes) + 1) + len(model.family.components.unit)
 
 
 def select_probability_draws(model: MixtureModel, draw_count: int) -> np.ndarray:
-    """Return the indices of the draws, out of `draw_count`, that class probabilities are averaged over."""
-    affordable = PROBABILITY_BUDGET // (len(model.dataset.units) * (len(model.all_classes) + 1))
-    return np.linspace(0, draw_count - 1, min(max(affordable, MIN_PROBABILITY_DRAWS), draw_count)).astype(int)
+    """Return the indices of the draws, out of `draw_count`, that each unit's scores are averaged over."""
+    return select_evenly(draw_count, max(PROBABILITY_BUDGET // _count_outputs(model), MIN_PROBABILITY_DRAWS))
 
 
-def score_points(density: PosteriorDensity, points: np.ndarray, survey: ComponentSurvey) -> Scores:
-    """Return the scores at (draws, dimension) `points`. `survey` has every component at some of those draws."""
-    model = density.model
-    size = len(model.dataset.units) * (len(model.all_classes) + 1)
+def score_points(density: PosteriorDensity, points: np.ndarray) -> Scores:
+    """Return the scores at (draws, dimension) `points`. Only the pointwise log likelihood omits pruned components."""
+    model, rows = density.model, density.unit_row
     chosen = points[select_probability_draws(model, len(points))]
-    count = len(chosen)
-    chunks = np.array_split(chosen, min(1 + count * size // MAX_VALUES_IN_MEMORY, count))
-    totals = [density.compute_unit_outputs(chunk).class_probability.sum(axis=0) for chunk in chunks]
-    probability = np.sum(totals, axis=0) / count
-    log_likelihood = density.compute_log_likelihood(points)[:, density.participant_row]
-    by_class = survey.class_log_likelihood
-    log_evidence = np.logaddexp.reduce(by_class, axis=0) - np.log(len(by_class))
-    rows = density.unit_row
-    return Scores(probability[rows], log_likelihood, log_evidence[rows], survey.conditional_probability)
+    block = np.arange(len(chosen)) % JACKKNIFE_BLOCK_COUNT
+    probability = np.zeros((len(model.dataset.units), len(model.all_classes)))
+    joint = np.zeros(len(model.family.components.unit))
+    block_log_sum = np.full((block.max() + 1, *probability.shape), -np.inf)
+    chunk_count = min(1 + len(chosen) * _count_outputs(model) // MAX_VALUES_IN_MEMORY, len(chosen))
+    for chunk in np.array_split(np.arange(len(chosen)), chunk_count):
+        weights = compute_component_weights(density, chosen[chunk])
+        probability += weights.outputs.class_probability.sum(axis=0) / len(chosen)
+        joint += weights.joint_probability.sum(axis=0)
+        for index, log_likelihood in zip(block[chunk], weights.class_log_likelihood, strict=True):
+            block_log_sum[index] = np.logaddexp(block_log_sum[index], log_likelihood)
+    log_evidence, error = _compute_log_mean(block_log_sum, np.bincount(block))
+    return Scores(
+        class_probability=probability[rows],
+        log_likelihood=density.compute_log_likelihood(points)[:, density.participant_row],
+        log_evidence=log_evidence[rows],
+        component_probability=joint / np.bincount(weights.unit_class, joint)[weights.unit_class],
+        log_evidence_error=error[rows],
+    )
+
+
+def _compute_log_mean(block_log_sum: np.ndarray, block_size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log of the mean over all blocks' draws, and its jackknife standard error."""
+    log_mean = np.logaddexp.reduce(block_log_sum) - np.log(block_size.sum())
+    if len(block_size) == 1:
+        return log_mean, np.zeros(log_mean.shape)
+    replicates = [
+        np.logaddexp.reduce(np.delete(block_log_sum, index, axis=0)) - np.log(block_size.sum() - size) - log_mean
+        for index, size in enumerate(block_size)
+    ]
+    return log_mean, np.std(replicates, axis=0) * np.sqrt(len(block_size) - 1)
 
 
 def score_draws(program: StanProgram, model: MixtureModel, values: Values) -> Scores:
     """Return the scores of the model's units, with nothing pruned. `values` has one leading dimension of draws."""
-    density, points = _build_complete_density(program, model, values)
-    return score_points(density, points, survey_components(density, points))
+    return score_points(*_build_complete_density(program, model, values))
 
 
 def compute_total_log_likelihood(program: StanProgram, model: MixtureModel, values: Values) -> np.ndarray:
@@ -52,6 +76,5 @@ def compute_total_log_likelihood(program: StanProgram, model: MixtureModel, valu
 def _build_complete_density(
     program: StanProgram, model: MixtureModel, values: Values
 ) -> tuple[PosteriorDensity, np.ndarray]:
-    density = PosteriorDensity.from_model(program, model)
-    density.model.family.adapt_to_values(values)
+    density = PosteriorDensity.from_model(program, model).adapt_quadrature(values)
     return density, density.space.unconstrain(values)

@@ -101,6 +101,13 @@ class ParameterSpace:
         other.centring = centring
         return other
 
+    def with_zero_coefficients(self, coordinates: np.ndarray) -> Self:
+        """Return the space in which the parameters at `coordinates`, whose priors are Normal(0, sd), are always 0."""
+        other = copy(self)
+        other._arguments = self._arguments.copy()
+        other._arguments[:, coordinates] = 0
+        return other
+
     def estimate_centring(self, mode: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         """Return `centring`, from the `mode` and the negative Hessian's diagonal in the non-centred space."""
         scalars, z = self._constrain_scalars(mode), mode[: self.scalar_count]

@@ -19,10 +19,9 @@ from stratmix.inference.importance import (
     explore_modes,
     improve_proposal,
 )
-from stratmix.inference.initialization import refine_modes
-from stratmix.inference.laplace import Target
+from stratmix.inference.laplace import Mode, Target, refine_modes, select_major_modes
 from stratmix.inference.proposal import Proposal
-from stratmix.inference.pruning import MAX_PRUNED_MASS, restore_plausible_components, survey_components
+from stratmix.inference.pruning import CHECK_DRAW_COUNT, MAX_PRUNED_MASS, check_pruning
 from stratmix.inference.result import Fit
 
 BLOCK_COUNT = 20
@@ -80,8 +79,14 @@ class PosteriorIntegrator:
         return self.density.has_overlapping_classes(np.median(self.points, axis=0))
 
     @cached_property
-    def _log_density(self) -> np.ndarray:
+    def log_density(self) -> np.ndarray:
+        """At each of the posterior's `points`."""
         return self.density.compute_log_density(self.points)
+
+    @cached_property
+    def mode(self) -> Mode | None:
+        """The unconstrained density's largest mode."""
+        return next(iter(refine_modes(self.density, self.fit.tuning["modes"][:1])), None)
 
     def reweight_draws(self, constraint: Constraint) -> Integral | None:
         """Return the integral with the posterior draws as proposals, or None if that is unreliable. It needs no fit."""
@@ -90,7 +95,7 @@ class PosteriorIntegrator:
         log_weight = target.compute_log_density(pilot) - self.density.compute_log_density(pilot)
         if not WeightedSample(pilot, log_weight).efficiency >= MIN_PILOT_EFFICIENCY:
             return None
-        log_weight = target.compute_log_density(self.points) - self._log_density
+        log_weight = target.compute_log_density(self.points) - self.log_density
         integral = average_over_draws(constraint.expand(self.points)[0], log_weight)
         return integral if _is_reliable(integral.sample) else None
 
@@ -122,14 +127,19 @@ class PosteriorIntegrator:
         sample = self._sample_target(self.density, Proposal.from_draws(self.points), 0.02, 3)[0]
         return (sample.log_integral, sample.log_integral_error) if sample else known or None
 
-    def _list_starts(self) -> np.ndarray:
-        """Return the posterior mean and, unless the model is large or a regression, copies with random scalars."""
+    def list_starts(self) -> np.ndarray:
+        """Return where to search for a null's modes, which can be minor ones of the model.
+
+        These are the posterior mean, the model's modes if it has several and, unless the model is large or a
+        regression, copies of the mean with random scalars.
+        """
         limit = MAX_OVERLAPPING_COMPONENTS_FOR_RESTARTS if self.has_overlap else MAX_COMPONENTS_FOR_RESTARTS
         has_restarts = len(self.density.selected) <= limit and not self.density.model.spec.membership
         starts = np.tile(self.points.mean(axis=0), (1 + RESTART_COUNT * has_restarts, 1))
         scalars = starts[1:, : self.density.space.scalar_count]
         scalars[:] = self.rng.normal(0, 0.5, scalars.shape)
-        return starts
+        modes = self.fit.tuning["modes"]
+        return np.vstack([starts, modes]) if len(modes) > 1 else starts
 
     def fit_constraint(
         self, constraint: Constraint, get_max_error: Callable[[float], float], max_fits: int
@@ -141,10 +151,10 @@ class PosteriorIntegrator:
         if max_fits < 1 or self.density.dimension > MAX_DIMENSION or not self._normaliser:
             return None
         density, (log_normaliser, normaliser_error) = self.density, self._normaliser
-        starts, fit_count = constraint.reduce(self._list_starts()), 0
+        starts, fit_count = constraint.reduce(self.list_starts()), 0
         while fit_count < max_fits:
             target = ConstrainedTarget(density, constraint)
-            if not (modes := refine_modes(target, starts)):
+            if not (modes := select_major_modes(refine_modes(target, starts))):
                 return None
             rough = modes[0].log_mass + 0.5 * len(modes[0].point) * np.log(2 * np.pi) - log_normaliser
             max_error = np.sqrt(max(get_max_error(rough) ** 2 - normaliser_error**2, 0.015**2))
@@ -155,9 +165,9 @@ class PosteriorIntegrator:
                 return None
             with np.errstate(all="ignore"):  # A point that cannot be mapped has no weight.
                 sample = replace(sample, points=np.nan_to_num(constraint.expand(sample.points)[0], posinf=0, neginf=0))
-            survey = survey_components(density, self.rng.choice(sample.points, 20, p=sample.weight))
-            if survey.compute_pruned_mass(density.selected) <= MAX_PRUNED_MASS:
+            mass, density = check_pruning(density, self.rng.choice(sample.points, CHECK_DRAW_COUNT, p=sample.weight))
+            if mass <= MAX_PRUNED_MASS:
                 error = float(np.hypot(sample.log_integral_error, normaliser_error))
                 return Integral(sample.log_integral - log_normaliser, error, sample, fit_count)
-            density, starts = restore_plausible_components(density, survey), np.array([each.point for each in modes])
+            starts = np.array([each.point for each in modes])
         return None

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from stratmix.analysis.bayes_factors.bridge import bridge_to_null
 from stratmix.analysis.bayes_factors.constraints import FixedCoefficients, MergedConditions, ShareTilt, TiltedContrast
 from stratmix.analysis.bayes_factors.estimate import CONCENTRATIONS, LOG_10, BayesFactor, get_error_limit
 from stratmix.analysis.bayes_factors.exact import SharePrior
@@ -49,7 +50,9 @@ class MarginalLikelihoodEstimator:
         coordinates = np.arange(self.space.dimension)[self.space.slices["beta"]].reshape(-1, len(self.model.classes))
         removed = coordinates[membership.term_columns[term]]
         constraint = FixedCoefficients(self.space.dimension, removed.ravel())
-        if not (null := self.integrator.fit_constraint(constraint, _get_max_error, max(self.max_fits, 1))):
+        max_fits = max(self.max_fits, 1)
+        null = self.integrator.fit_constraint(constraint, _get_max_error, max_fits)
+        if not (null := null or bridge_to_null(self.integrator, removed.ravel(), max_fits)):
             return None
 
         def build_scale_change(factor: float, column_count: int) -> Callable[[np.ndarray], np.ndarray]:

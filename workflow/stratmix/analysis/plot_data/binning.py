@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stratmix.inference.result import select_evenly
 from stratmix.model.families.views import UnitValues
 
 
@@ -16,11 +17,6 @@ class Bins:
 
     def count(self, values: np.ndarray) -> np.ndarray:
         return np.histogram(values[np.isfinite(values)], self.edges)[0]
-
-
-def select_evenly(count: int, max_count: int) -> np.ndarray:
-    """Return at most `max_count` evenly spaced indices below `count`, including the first and the last."""
-    return np.arange(count) if count <= max_count else np.linspace(0, count - 1, max_count).round().astype(int)
 
 
 def average_rows(values: np.ndarray, max_count: int) -> tuple[np.ndarray, np.ndarray]:

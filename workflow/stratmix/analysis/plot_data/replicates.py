@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from stratmix.analysis.plot_data.binning import Bins, choose_bins, select_evenly
+from stratmix.analysis.plot_data.binning import Bins, choose_bins
 from stratmix.analysis.predictive import simulate_replicates
 from stratmix.analysis.result import AnalysisResult
+from stratmix.inference.result import select_evenly
 from stratmix.model.families.views import Curves, UnitValues
 from stratmix.model.mixture import MixtureModel
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from stratmix.analysis.bayes_factors.hypotheses import list_hypotheses
-from stratmix.analysis.plot_data.binning import select_evenly
 from stratmix.analysis.plot_data.replicates import MAX_PRIOR_VALUES
 from stratmix.analysis.result import AnalysisResult
 from stratmix.inference.intervals import summarise_interval
+from stratmix.inference.result import select_evenly
 from stratmix.model.membership.regression import RegressionMembership
 
 SHARE_CURVE_DRAW_COUNT = 1000

@@ -146,9 +146,9 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
         """Return the parameters that have no prior. The arrays of `values` may have leading dimensions."""
         return {}
 
-    def adapt_to_values(self, values: Values) -> None:
-        """Choose numerical settings, such as the number of quadrature nodes, for parameters near `values`."""
-        return
+    def choose_node_count(self, values: Values | None) -> int:
+        """Return the number of quadrature nodes for (draws, ...) `values`, or for a rough search if they are None."""
+        return 0
 
     def get_unit_signatures(self) -> np.ndarray | None:
         """Return (units, any) numbers that are equal for units with equal likelihoods, which Stan then sees once.

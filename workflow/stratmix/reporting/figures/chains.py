@@ -4,9 +4,8 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from stratmix.analysis.plot_data.binning import select_evenly
 from stratmix.analysis.plot_data.diagnostics import count_ranks, select_worst_parameters
-from stratmix.inference.result import Fit
+from stratmix.inference.result import Fit, select_evenly
 from stratmix.model.mixture import MixtureModel
 from stratmix.reporting.figures.layout import create_panels
 from stratmix.reporting.figures.marks import get_padded_limits

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 
-from stratmix.analysis.plot_data.binning import select_evenly
+from stratmix.inference.result import select_evenly
 from stratmix.model.families.views import Curves
 from stratmix.reporting.figures.fonts import wrap_text
 from stratmix.reporting.figures.style import GREY, Colour

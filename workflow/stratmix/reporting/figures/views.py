@@ -3,9 +3,10 @@
 import numpy as np
 from matplotlib.patches import Patch
 
-from stratmix.analysis.plot_data.binning import average_rows, select_evenly
+from stratmix.analysis.plot_data.binning import average_rows
 from stratmix.analysis.plot_data.classes import sum_probabilities
 from stratmix.analysis.result import AnalysisResult
+from stratmix.inference.result import select_evenly
 from stratmix.model.families.views import Heatmap, Scatter
 from stratmix.reporting.figures import marks
 from stratmix.reporting.figures.layout import create_grid, create_panels

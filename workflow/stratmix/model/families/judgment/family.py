@@ -45,8 +45,6 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
 
     stan_program = "judgment"
     figure_names = ("predictions",)
-    node_count = 24
-    """The noise quadrature's nodes, until `adapt_to_values`."""
 
     @cached_property
     def design(self) -> JudgmentDesign:
@@ -85,10 +83,9 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
         ]
         return [*scaling, *noise, Parameter("lapse_rate", Uniform(*self.spec.lapse.between), simulation_default=0)]
 
-    def adapt_to_values(self, values: Values) -> None:
-        mean, sd = (float(np.median(values[name])) for name in ("noise_mean", "noise_sd"))
+    def choose_node_count(self, values: Values | None) -> int:
         max_trial_count = int(np.bincount(self.dataset.observation_unit).max())
-        self.node_count = choose_node_count(mean, sd, self.design.scale.rounding_sd, max_trial_count)
+        return choose_node_count(values, self.design.scale.rounding_sd, max_trial_count)
 
     @cached_property
     def _class_splits(self) -> list[Splits]:
@@ -162,7 +159,6 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
             "censored_side": residuals.side[residuals.side != 0],
             "lapse_density": residuals.lapse_density,
             "rounding_sd": self.design.scale.rounding_sd,
-            "n_nodes": self.node_count,
         }
 
     def simulate_responses(

@@ -25,7 +25,6 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
     """A class is a line, a curve, or a change from one of those to another at an unknown time."""
 
     stan_program = "trajectory"
-    node_count = 16
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -108,10 +107,8 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
             columns = [np.concatenate(pair) for pair in zip(columns, extra, strict=True)]
         return Components(*columns)
 
-    def adapt_to_values(self, values: Values) -> None:
-        longest = self.paths.is_observed.shape[1]
-        mean, sd = (float(np.median(values[name])) for name in ("noise_mean", "noise_sd"))
-        self.node_count = choose_node_count(mean, sd, self.step / np.sqrt(12), longest)
+    def choose_node_count(self, values: Values | None) -> int:
+        return choose_node_count(values, self.step / np.sqrt(12), self.paths.is_observed.shape[1])
 
     def build_stan_data(self, selected: np.ndarray, index: ValueIndex) -> dict[str, Any]:
         response = self.paths.pad(self.responses.clip(*self._get_censoring_thresholds()))
@@ -133,7 +130,6 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
             "coefficient_index": expand_index("coefficient")[classes],
             "random_effect_sd_index": expand_index("across_participants")[classes[:, :2]],
             "resolution": self.step,
-            "n_nodes": self.node_count,
         }
 
     def simulate_uncensored(

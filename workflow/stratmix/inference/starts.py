@@ -1,0 +1,111 @@
+"""One multistart search: L-BFGS from the priors and from assignments of units to classes, on a cheap density."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+
+from stratmix.inference.components import compute_component_weights
+from stratmix.inference.density import PosteriorDensity
+
+MAX_PARTICIPANTS = 120
+COMPONENTS_PER_CLASS = 2
+BATCH_SIZE = 4
+"""Half of a batch's starts are from the priors, and half from assignments."""
+MAX_START_COUNT = 40
+MAX_START_COORDINATE, NEIGHBOUR_COORDINATE = 1.5, 2
+"""In prior SDs from the prior's centre."""
+ASSIGNED_UNITS_PER_CLASS = 2
+"""Few units give varied parameters. A random partition of all units gives every class the same ones."""
+TOLERANCE = 0.01
+SAME_OPTIMUM_GAP = 2
+"""L-BFGS stops within about this many nats of an optimum."""
+
+
+@dataclass(frozen=True)
+class SearchLimits:
+    min_start_count: int
+    min_hit_count: int
+    """The number of starts that must reach the best optimum."""
+    has_neighbours: bool
+    """Whether a family with local modes gets `search_neighbours` too."""
+
+
+def build_search_density(density: PosteriorDensity, rng: np.random.Generator) -> tuple[PosteriorDensity, float]:
+    """Return a cheaper density with about the same modes, and the fraction of the participants that it has."""
+    model, fraction = density.model, 1.0
+    if len(model.dataset.participants) > MAX_PARTICIPANTS:
+        rows = np.unique(rng.permutation(density.participant_row)[:MAX_PARTICIPANTS])
+        sample = model.with_dataset(model.dataset.select_participants(rows))
+        density, fraction = (
+            PosteriorDensity.from_model(density.program, sample),
+            len(rows) / len(density.participant_row),
+        )
+    model = density.model
+    if len(density.selected) > COMPONENTS_PER_CLASS * len(model.dataset.units) * len(model.all_classes):
+        weights = compute_component_weights(density, np.zeros((1, density.dimension)))
+        density = density.select_components(weights.list_best_components(COMPONENTS_PER_CLASS))
+    return density, fraction
+
+
+def search_optima(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> np.ndarray:
+    """Return the (count, dimension) optima of as many starts as it takes to reach the best one repeatedly."""
+    log_density, points = np.empty(0), np.empty((0, density.dimension))
+    for start_count in range(BATCH_SIZE, MAX_START_COUNT + 1, BATCH_SIZE):
+        starts = _sample_starts(density, rng)
+        # Without parameters of its own, a family gives an assignment nothing to estimate.
+        if density.model.family.parameters:
+            starts[::2] = _fit_assignments(density, starts[::2], rng)
+        values, optima = _optimise(density, starts)
+        log_density, points = np.append(log_density, values), np.vstack([points, optima])
+        adapted = density.adapt_quadrature(density.space.constrain(points[[log_density.argmax()]]))
+        if adapted.node_count > 1.5 * density.node_count:  # A coarse quadrature has optima of its own.
+            density = adapted
+            log_density, points = _optimise(density, points)
+        hit_count = np.sum(log_density > log_density.max() - SAME_OPTIMUM_GAP)
+        if start_count >= limits.min_start_count and hit_count >= limits.min_hit_count:
+            break
+    return points[np.isfinite(log_density)]
+
+
+def search_neighbours(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:
+    """Return the optima from `mode`, with each scalar parameter in turn moved to either end of its prior.
+
+    Random starts rarely reach a mode at which a single class takes other participants in a single condition.
+    """
+    is_moved = np.eye(density.space.scalar_count, len(mode), dtype=bool)
+    starts = np.concatenate([np.where(is_moved, sign * NEIGHBOUR_COORDINATE, mode) for sign in (-1, 1)])
+    return _optimise(density, starts)[1]
+
+
+def _optimise(density: PosteriorDensity, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log density and the point where L-BFGS ends, from each of the (count, dimension) `starts`."""
+    program, data = density.program, density.encode_data()
+    values, points = zip(
+        *program.map_parallel(lambda start: program.optimise(data, start, TOLERANCE), starts), strict=True
+    )
+    return np.array(values), np.array(points)
+
+
+def _sample_starts(density: PosteriorDensity, rng: np.random.Generator) -> np.ndarray:
+    """Return a batch of random points in the priors, with about equal shares."""
+    space, class_count = density.space, len(density.model.classes)
+    values = space.sample_prior(rng, (BATCH_SIZE,))
+    for parameter in space.simplexes:
+        values[parameter.name] = rng.dirichlet(np.full(class_count, 4), (BATCH_SIZE, *parameter.shape[:-1]))
+    return space.unconstrain(values).clip(-MAX_START_COORDINATE, MAX_START_COORDINATE)
+
+
+def _fit_assignments(density: PosteriorDensity, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each of `points`, assign a few likely units to each class, and return the parameters that fit only those."""
+    weights = compute_component_weights(density, points)
+    log_probability = log_softmax(weights.class_log_likelihood[..., : len(density.model.classes)], axis=2)
+    # The largest of these keys are a sample without replacement, in proportion to the probabilities.
+    keys = log_probability + rng.gumbel(size=log_probability.shape)
+    unit = np.argsort(-keys, axis=1)[:, :ASSIGNED_UNITS_PER_CLASS]
+    unit_class = unit * len(density.model.all_classes) + np.arange(unit.shape[2])
+    selected = [density.selected[np.isin(weights.unit_class[density.selected], each)] for each in unit_class]
+    jobs = [
+        (density.select_components(each).encode_data(), point) for each, point in zip(selected, points, strict=True)
+    ]
+    return np.array(density.program.map_parallel(lambda job: density.program.optimise(*job, TOLERANCE)[1], jobs))
