@@ -9,8 +9,9 @@ from stratmix.errors import StratmixError
 from stratmix.formatting import format_list
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.laplace import Mode, merge_modes, refine_modes, select_major_modes
+from stratmix.inference.neighbours import optimise_from_prior_limits, scan_class_locations
 from stratmix.inference.pruning import compute_selection_weights, restore_plausible_components
-from stratmix.inference.starts import SearchLimits, build_search_density, search_neighbours, search_optima
+from stratmix.inference.starts import SearchLimits, build_search_density, search_optima
 
 MAX_SEARCH_COUNT = 5
 CANDIDATE_GAP = 25
@@ -37,14 +38,26 @@ def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, li
     """Search until two independent searches, each on its own sample of the participants, agree on the largest mode."""
     searches: list[list[Mode]] = []
     modes: list[Mode] = []
+    neighbours: list[tuple[Mode, list[Mode]]] = []
     agreement_count = 0
+
+    def find_neighbours(mode: Mode) -> list[Mode]:
+        """They depend on little but the mode, so searches that agree share them."""
+        for known, found in neighbours:
+            if known.is_same(mode):
+                return found
+        found = _refine_optima(density, scan_class_locations(density, mode.point), 1, mode)
+        if limits.has_neighbours and density.model.family.has_local_modes:
+            found += _refine_optima(density, optimise_from_prior_limits(search_density, mode.point), fraction)
+        neighbours.append((mode, found))
+        return found
+
     while agreement_count < 2 and len(searches) < MAX_SEARCH_COUNT:
         search_density, fraction = build_search_density(density, rng)
-        found = _refine_optima(density, search_optima(search_density, rng, limits), fraction)
-        if found and limits.has_neighbours and density.model.family.has_local_modes:
-            found = merge_modes(
-                found + _refine_optima(density, search_neighbours(search_density, found[0].point), fraction)
-            )
+        found, best = _refine_optima(density, search_optima(search_density, rng, limits), fraction), None
+        while found and found[0] is not best:
+            best = found[0]
+            found = merge_modes(found + find_neighbours(best))
         searches.append(found)
         modes = merge_modes(modes + found)
         agreement_count = sum(any(map(modes[0].is_same, each)) for each in searches) if modes else 0
@@ -94,12 +107,18 @@ def _prune_components(density: PosteriorDensity, points: np.ndarray) -> Posterio
     return pruned if is_worthwhile else pruned.select_components()
 
 
-def _refine_optima(density: PosteriorDensity, optima: np.ndarray, fraction: float) -> list[Mode]:
-    """Return the modes near the best `optima` of a search on `fraction` of the participants, judged on all of them."""
+def _refine_optima(
+    density: PosteriorDensity, optima: np.ndarray, fraction: float, known: Mode | None = None
+) -> list[Mode]:
+    """Return the modes near the best `optima` of a search on `fraction` of the participants, judged on all of them.
+
+    Optima far below a `known` mode are ignored.
+    """
     if not len(optima):
         return []
     log_density = _adapt_quadrature(density, optima).compute_log_density(optima)
-    count = np.sum(log_density > log_density.max() - CANDIDATE_GAP / fraction)
+    highest = max(log_density.max(), known.log_density if known else -np.inf)
+    count = np.sum(log_density > highest - CANDIDATE_GAP / fraction)
     if not len(candidates := optima[np.argsort(-log_density)[:count]]):
         return []
     return refine_modes(_prune_components(_adapt_quadrature(density, candidates), candidates), candidates, fraction)

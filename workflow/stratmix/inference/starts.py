@@ -13,7 +13,7 @@ COMPONENTS_PER_CLASS = 2
 BATCH_SIZE = 4
 """Half of a batch's starts are from the priors, and half from assignments."""
 MAX_START_COUNT = 40
-MAX_START_COORDINATE, NEIGHBOUR_COORDINATE = 1.5, 2
+MAX_START_COORDINATE = 1.5
 """In prior SDs from the prior's centre."""
 ASSIGNED_UNITS_PER_CLASS = 2
 """Few units give varied parameters. A random partition of all units gives every class the same ones."""
@@ -28,7 +28,7 @@ class SearchLimits:
     min_hit_count: int
     """The number of starts that must reach the best optimum."""
     has_neighbours: bool
-    """Whether a family with local modes gets `search_neighbours` too."""
+    """Whether a family with local modes gets `neighbours.optimise_from_prior_limits` too."""
 
 
 def build_search_density(density: PosteriorDensity, rng: np.random.Generator) -> tuple[PosteriorDensity, float]:
@@ -36,16 +36,19 @@ def build_search_density(density: PosteriorDensity, rng: np.random.Generator) ->
     model, fraction = density.model, 1.0
     if len(model.dataset.participants) > MAX_PARTICIPANTS:
         rows = np.unique(rng.permutation(density.participant_row)[:MAX_PARTICIPANTS])
-        sample = model.with_dataset(model.dataset.select_participants(rows))
-        density, fraction = (
-            PosteriorDensity.from_model(density.program, sample),
-            len(rows) / len(density.participant_row),
+        fraction = len(rows) / len(density.participant_row)
+        density = PosteriorDensity.from_model(
+            density.program, model.with_dataset(model.dataset.select_participants(rows))
         )
-    model = density.model
-    if len(density.selected) > COMPONENTS_PER_CLASS * len(model.dataset.units) * len(model.all_classes):
-        weights = compute_component_weights(density, np.zeros((1, density.dimension)))
-        density = density.select_components(weights.list_best_components(COMPONENTS_PER_CLASS))
-    return density, fraction
+    return select_best_components(density, np.zeros(density.dimension)), fraction
+
+
+def select_best_components(density: PosteriorDensity, point: np.ndarray) -> PosteriorDensity:
+    """Return the density with every class of every unit, but only the change points that are likeliest at `point`."""
+    if len(density.selected) == len(density.model.dataset.units) * len(density.model.all_classes):
+        return density
+    weights = compute_component_weights(density, point[None])
+    return density.select_components(weights.list_best_components(COMPONENTS_PER_CLASS))
 
 
 def search_optima(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> np.ndarray:
@@ -56,29 +59,19 @@ def search_optima(density: PosteriorDensity, rng: np.random.Generator, limits: S
         # Without parameters of its own, a family gives an assignment nothing to estimate.
         if density.model.family.parameters:
             starts[::2] = _fit_assignments(density, starts[::2], rng)
-        values, optima = _optimise(density, starts)
+        values, optima = optimise_starts(density, starts)
         log_density, points = np.append(log_density, values), np.vstack([points, optima])
         adapted = density.adapt_quadrature(density.space.constrain(points[[log_density.argmax()]]))
         if adapted.node_count > 1.5 * density.node_count:  # A coarse quadrature has optima of its own.
             density = adapted
-            log_density, points = _optimise(density, points)
+            log_density, points = optimise_starts(density, points)
         hit_count = np.sum(log_density > log_density.max() - SAME_OPTIMUM_GAP)
         if start_count >= limits.min_start_count and hit_count >= limits.min_hit_count:
             break
     return points[np.isfinite(log_density)]
 
 
-def search_neighbours(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:
-    """Return the optima from `mode`, with each scalar parameter in turn moved to either end of its prior.
-
-    Random starts rarely reach a mode at which a single class takes other participants in a single condition.
-    """
-    is_moved = np.eye(density.space.scalar_count, len(mode), dtype=bool)
-    starts = np.concatenate([np.where(is_moved, sign * NEIGHBOUR_COORDINATE, mode) for sign in (-1, 1)])
-    return _optimise(density, starts)[1]
-
-
-def _optimise(density: PosteriorDensity, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def optimise_starts(density: PosteriorDensity, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the log density and the point where L-BFGS ends, from each of the (count, dimension) `starts`."""
     program, data = density.program, density.encode_data()
     values, points = zip(

@@ -81,6 +81,12 @@ class Parameter:
     """Whether any value has a meaning, whatever the prior's support, so that a simulated study may use it."""
 
     @property
+    def is_class_location(self) -> bool:
+        """Whether it has one element for each of some classes, which sets where that class's responses lie."""
+        is_by_class = len(self.dims) == 1 and next(iter(self.dims)).endswith("class")
+        return is_by_class and (self.is_location or isinstance(self.prior, Normal))
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.dims.values()))
 

@@ -1,0 +1,43 @@
+"""Look for further modes that differ from a known one in a single class. Random starts rarely reach those."""
+
+import numpy as np
+
+from stratmix.inference.density import PosteriorDensity
+from stratmix.inference.starts import optimise_starts, select_best_components
+
+MAX_SCAN_COORDINATE, PRIOR_LIMIT_COORDINATE = 3.5, 2
+"""In prior SDs from the prior's centre."""
+SCAN_BUDGET = 800_000
+"""Grid points times components."""
+MIN_GRID_SIZE, MAX_GRID_SIZE = 40, 800
+MAX_PEAK_COUNT = 4
+
+
+def scan_class_locations(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:
+    """Return the highest other peaks of the density, as each class's location in turn moves across its prior.
+
+    Where the noise is small, a few participants with equal responses make a peak that is too narrow for a gradient
+    to lead to it, and that a sample of the participants may lack.
+    """
+    space = density.space
+    locations = (np.r_[space.slices[each.name]] for each in space.scalars if each.is_class_location)
+    if not len(coordinates := np.concatenate([np.empty(0, int), *locations])):
+        return np.empty((0, len(mode)))
+    density = select_best_components(density.adapt_quadrature(space.constrain(mode[None])), mode)
+    size = np.clip(SCAN_BUDGET // (len(coordinates) * len(density.selected)), MIN_GRID_SIZE, MAX_GRID_SIZE)
+    grid, step = np.linspace(-MAX_SCAN_COORDINATE, MAX_SCAN_COORDINATE, size, retstep=True)
+    points = np.where(np.eye(len(mode), dtype=bool)[coordinates, None], grid[:, None], mode)
+    profile = density.compute_log_density(np.concatenate(points)).reshape(len(coordinates), size)
+    padded = np.pad(profile, ((0, 0), (1, 1)), constant_values=-np.inf)
+    is_peak = (profile > padded[:, :-2]) & (profile > padded[:, 2:]) & (np.abs(grid - mode[coordinates, None]) > step)
+    return points[is_peak][np.argsort(-profile[is_peak])[:MAX_PEAK_COUNT]]
+
+
+def optimise_from_prior_limits(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:
+    """Return the optima from `mode`, with each scalar parameter in turn moved to either end of its prior.
+
+    At those, a single class can take other participants in a single condition.
+    """
+    is_moved = np.eye(density.space.scalar_count, len(mode), dtype=bool)
+    starts = np.concatenate([np.where(is_moved, sign * PRIOR_LIMIT_COORDINATE, mode) for sign in (-1, 1)])
+    return optimise_starts(density, starts)[1]
