@@ -1,6 +1,7 @@
 """Posteriors that a sampler can get wrong without noticing: each must give the right answer or a refusal."""
 
 import numpy as np
+import polars as pl
 import pytest
 from scipy import stats
 from scipy.special import logsumexp
@@ -14,11 +15,13 @@ from support.posteriors import (
     get_program,
 )
 
+from stratmix.analysis.validation import validate_model
 from stratmix.config.data import Data
-from stratmix.inference import pruning
+from stratmix.errors import StratmixError
+from stratmix.inference import modes, pruning
 from stratmix.inference.density import PosteriorDensity
-from stratmix.inference.initialization import find_posterior_modes
-from stratmix.inference.laplace import find_mode
+from stratmix.inference.fit import FULL_FIT
+from stratmix.inference.laplace import Mode, find_mode
 
 TIMES = np.arange(1.0, 11)
 
@@ -44,18 +47,75 @@ def test_the_minor_mode_of_a_shared_slope_is_not_reported(seed):
     assert not fit.problems and fit.posterior_means["coefficient"] == pytest.approx([-3.8], abs=0.05)
 
 
-@pytest.mark.parametrize("method", ["auto", "nuts"])
-def test_two_classes_that_can_swap_give_symmetric_results_or_a_refusal(method):
+def build_two_cluster_model(low, high, **changes):
     rng = np.random.default_rng(1)
     responses = np.concatenate([rng.normal(20, 4, 45), rng.normal(80, 4, 15)]).round()
-    classes = {name: {"between": [0, 100]} for name in ("low", "high")}
-    spec = build_spec(ESTIMATE, robust=False, classes=classes, sampler={"method": method, "attempts": 2})
-    fit = fit_with_seed(build_wide_model(spec, responses))
-    assert fit.sampling["modes"] == 2
-    if method == "nuts":
-        assert "R-hat" in fit.problems[0]
-    else:
-        assert not fit.problems and fit.posterior_means["share"][0] == pytest.approx([0.5, 0.5], abs=0.03)
+    classes = {"low": {"between": low}, "high": {"between": high}}
+    return build_wide_model(build_spec(ESTIMATE, robust=False, classes=classes, **changes), responses)
+
+
+def test_exchangeable_classes_are_refused():
+    with pytest.raises(StratmixError, match=r"classes\.low and classes\.high have the same definition"):
+        validate_model(build_two_cluster_model([0, 100], [0, 100]))
+    spec = build_spec(STOCK_FLOW, classes={"falls": STOCK_FLOW["classes"]["down"]})
+    with pytest.raises(StratmixError, match=r"classes\.down and classes\.falls have the same definition"):
+        validate_model(build_wide_model(spec, simulate_stock_flow([5, 5, 5, 5])))
+
+
+@pytest.mark.parametrize("method", ["auto", "nuts"])
+def test_classes_whose_priors_let_them_swap_do_not_converge(method):
+    fit = fit_with_seed(build_two_cluster_model([0, 90], [10, 100], sampler={"method": method}))
+    assert "'low' and 'high' swap their participants" in fit.problems[0]
+
+
+def test_priors_that_overlap_but_exclude_the_swap_give_the_clusters_shares():
+    fit = fit_with_seed(build_two_cluster_model([0, 70], [10, 100]))
+    assert not fit.problems and fit.posterior_means["share"][0] == pytest.approx([46 / 62, 16 / 62], abs=0.01)
+
+
+SHRINKAGE = {
+    "kind": "judgment",
+    "bounds": [0, 100],
+    "link": "logit",
+    "classes": {"exact": {"predict": "pur"}, "shrunk": {"predict": "pur", "coefficient": {"mean": 0.5, "sd": 0.2}}},
+}
+
+
+def find_largest_mode(model, seed):
+    density = PosteriorDensity.from_model(get_program(model.family.stan_program), model)
+    search = modes.find_posterior_modes(density, np.random.default_rng(seed), FULL_FIT.search)
+    assert not search.problems
+    return search.density.space.constrain(search.modes[0].point)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_narrow_mode_of_a_few_participants_is_found(seed):
+    """Most answer exactly, 6 of 400 always answer 50, and others are noisy."""
+    rng, prior = np.random.default_rng(1), np.tile([20, 30, 70, 80, 20, 70], (400, 1))
+    responses = np.where(rng.random(prior.shape) < 0.1, rng.integers(101, size=prior.shape), prior)
+    responses[:6], responses[6:60] = 50, rng.normal(prior[6:60], 12).round().clip(0, 100)
+    frame = pl.DataFrame({"id": np.arange(400).repeat(6), "pur": prior.ravel(), "y": responses.ravel()})
+    spec = build_spec(SHRINKAGE, data={"participant": "id", "response": "y", "simulated": True})
+    assert find_largest_mode(build_model(spec, frame), seed)["coefficient"] == pytest.approx([0], abs=0.02)
+
+
+@pytest.mark.slow
+def test_ten_seeds_find_the_same_mode_of_real_judgments(shared_directory):
+    data = {"participant": "subjectid", "condition": "treatment", "response": "belief1", "drop": {"pur": [50]}}
+    path = shared_directory / "data/judgments/danz2022.csv"
+    model = build_model(build_spec(SHRINKAGE, data=data | {"path": str(path)}))
+    assert [find_largest_mode(model, seed)["coefficient"][0] for seed in range(10)] == pytest.approx([0] * 10, abs=0.02)
+
+
+@pytest.mark.parametrize(("locations", "count"), [([0, 0], 2), ([0, 1, 1], 3), ([1, 0, 0, 1], 4), (range(5), None)])
+def test_the_searches_continue_until_two_have_found_the_largest_mode(monkeypatch, locations, count):
+    model = build_two_cluster_model([0, 50], [50, 100])
+    results = ([Mode(np.full(4, 0.1 * each), 10.0 * each, 1000 * np.eye(4))] for each in locations)
+    monkeypatch.setattr(modes.ModeSearcher, "run_search", lambda _: next(results))
+    density = PosteriorDensity.from_model(get_program("estimate"), model)
+    search = modes.find_posterior_modes(density, np.random.default_rng(1), FULL_FIT.search)
+    assert search.search_count == (count or 5)
+    assert ["only one of 5 searches" in problem for problem in search.problems] == ([] if count else [True])
 
 
 def integrate_overlapping_classes(responses):
@@ -87,14 +147,15 @@ def test_a_null_includes_the_region_where_overlapping_classes_merge(seed):
     assert table["log10_bf10"].to_numpy() == pytest.approx(expected, abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_search_finds_modes_that_differ_within_one_condition(shared_directory):
     path = shared_directory / "data/formats/02-read-xlsx.xlsx"
     data = {"path": str(path), "participant": "ID", "condition": "condition", "response": "PPV_DECLARED"}
     spec = build_spec(ESTIMATE, noise={"between": [0, 30]}).model_copy(update={"data": Data(**data)})
     density = PosteriorDensity.from_model(get_program("estimate"), build_model(spec))
-    density, modes = find_posterior_modes(density, np.random.default_rng(1))
-    noise = [density.space.constrain(mode.point)["noise"] for mode in modes]
-    assert min(noise) < 4 and max(noise) > 8
+    search = modes.find_posterior_modes(density, np.random.default_rng(1), FULL_FIT.search)
+    noise = [search.density.space.constrain(mode.point)["noise"] for mode in search.modes]
+    assert min(noise) < 4 and max(noise) > 8 and "modes, so the classes are not identified" in search.problems[0]
 
 
 @pytest.mark.parametrize("robust", [False, True])

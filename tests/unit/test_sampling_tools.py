@@ -1,5 +1,6 @@
 """Transforms, proposals, importance sampling and diagnostics, on densities with known answers."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,6 +89,14 @@ def test_pareto_k_flags_a_proposal_that_is_too_narrow():
     points = np.random.default_rng(1).normal(size=(4000, 1))
     narrow, wide = (stats.norm.logpdf(points[:, 0], 0, sd) - stats.norm.logpdf(points[:, 0]) for sd in (6, 0.8))
     assert WeightedSample(points, narrow).pareto_k > MAX_PARETO_K > 0 > WeightedSample(points, wide).pareto_k
+
+
+@pytest.mark.parametrize(
+    "log_weight", [np.arange(10.0), np.repeat([0.0, -1], 2000), np.full(100, -np.inf), np.r_[np.nan, 0:99]]
+)
+def test_a_pareto_k_that_cannot_be_estimated_fails(log_weight):
+    with warnings.catch_warnings(action="ignore"):
+        assert WeightedSample(log_weight[:, None], log_weight).pareto_k > MAX_PARETO_K
 
 
 def test_each_kind_of_convergence_failure_is_named():

@@ -1,6 +1,6 @@
 """Find the posterior's modes by independent searches, and say whether a fit that covers them can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import softmax
@@ -18,9 +18,9 @@ CANDIDATE_GAP = 25
 """An optimum that is this many nats below the best one, for the participants of a search, is not refined."""
 MIN_PRUNED_COUNT, MIN_PRUNED_FRACTION = 300, 0.25
 """Pruning less than this saves too little to be worth the risk of another attempt."""
-MAX_SIMILAR_MODES = 3
-"""With more modes of similar mass, there are probably others that the searches missed."""
-MIN_SWITCHED_PROBABILITY = 0.05
+MAX_MAJOR_MODES = 8
+"""With more modes, there are probably others that the searches missed."""
+MIN_MODE_PROBABILITY = 0.05
 """A mode with less of the mass stays outside the 95% intervals."""
 
 
@@ -34,48 +34,67 @@ class PosteriorModes:
     problems: list[str]
 
 
-def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> PosteriorModes:
-    """Search until two independent searches, each on its own sample of the participants, agree on the largest mode."""
-    searches: list[list[Mode]] = []
-    modes: list[Mode] = []
-    neighbours: list[tuple[Mode, list[Mode]]] = []
-    agreement_count = 0
+@dataclass
+class ModeSearcher:
+    """Runs searches, each from its own starts and on its own sample of the participants."""
 
-    def find_neighbours(mode: Mode) -> list[Mode]:
-        """They depend on little but the mode, so searches that agree share them."""
-        for known, found in neighbours:
+    density: PosteriorDensity
+    rng: np.random.Generator
+    limits: SearchLimits
+    neighbours: list[tuple[Mode, list[Mode]]] = field(default_factory=list)
+    """Each explored mode, with the modes that it leads to. No random start bears on these, so searches share them."""
+
+    def run_search(self) -> list[Mode]:
+        """Return the modes of a multistart search, and those that the major ones lead to, by decreasing mass."""
+        sample, fraction = build_search_density(self.density, self.rng)
+        modes = _refine_optima(self.density, search_optima(sample, self.rng, self.limits), fraction)
+        explored: list[Mode] = []
+        while len(major := select_major_modes(modes)) <= MAX_MAJOR_MODES:
+            if not (pending := [mode for mode in major if not any(map(mode.is_same, explored))]):
+                break
+            explored.append(pending[0])
+            modes = merge_modes(modes + self._find_neighbours(pending[0], sample, fraction))
+        return modes
+
+    def _find_neighbours(self, mode: Mode, sample: PosteriorDensity, fraction: float) -> list[Mode]:
+        for known, found in self.neighbours:
             if known.is_same(mode):
                 return found
-        found = _refine_optima(density, scan_class_locations(density, mode.point), 1, mode)
-        if limits.has_neighbours and density.model.family.has_local_modes:
-            found += _refine_optima(density, optimise_from_prior_limits(search_density, mode.point), fraction)
-        neighbours.append((mode, found))
+        found = _refine_optima(self.density, scan_class_locations(self.density, mode.point), 1, mode)
+        if self.limits.has_neighbours and self.density.model.family.has_local_modes:
+            found += _refine_optima(self.density, optimise_from_prior_limits(sample, mode.point), fraction)
+        self.neighbours.append((mode, found))
         return found
 
-    while agreement_count < 2 and len(searches) < MAX_SEARCH_COUNT:
-        search_density, fraction = build_search_density(density, rng)
-        found, best = _refine_optima(density, search_optima(search_density, rng, limits), fraction), None
-        while found and found[0] is not best:
-            best = found[0]
-            found = merge_modes(found + find_neighbours(best))
-        searches.append(found)
-        modes = merge_modes(modes + found)
-        agreement_count = sum(any(map(modes[0].is_same, each)) for each in searches) if modes else 0
-    if not modes:
-        raise StratmixError("The log density or its gradient is not finite at any start. Check the priors' units.")
 
-    problems = []
-    if agreement_count < 2:
-        problems.append(f"only one of {len(searches)} searches found the largest mode, so there may be a larger one")
-    if (count := sum(mode.log_mass > modes[0].log_mass - 1 for mode in modes)) > MAX_SIMILAR_MODES:
-        problems.append(f"the posterior has at least {count} modes of similar mass, so classes can swap")
+def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> PosteriorModes:
+    """Search until two searches have found every probable mode."""
+    searcher, problems = ModeSearcher(density, rng, limits), []
+    searches: list[list[Mode]] = []
+    while len(searches) < MAX_SEARCH_COUNT:
+        searches.append(searcher.run_search())
+        if not (modes := merge_modes([mode for found in searches for mode in found])):
+            continue
+        if (count := len(select_major_modes(modes))) > MAX_MAJOR_MODES:
+            problems.append(f"the posterior has at least {count} modes, so the classes are not identified")
+            break
+        if all(sum(any(map(mode.is_same, found)) for found in searches) > 1 for mode in _select_probable_modes(modes)):
+            break
+    else:
+        if not modes:
+            raise StratmixError("The log density or its gradient is not finite at any start. Check the priors' units.")
+        problems.append(f"only one of {len(searches)} searches found a probable mode, so there may be others")
     return PosteriorModes(*_prepare_density(density, modes, rng), len(searches), problems)
+
+
+def _select_probable_modes(modes: list[Mode]) -> list[Mode]:
+    mass = softmax([mode.log_mass for mode in modes])
+    return [mode for mode, own in zip(modes, mass, strict=True) if own > MIN_MODE_PROBABILITY]
 
 
 def detect_label_switching(density: PosteriorDensity, modes: list[Mode]) -> list[str]:
     """Return a problem if classes exchange their units between probable modes, so that their shares are blends."""
-    mass = softmax([mode.log_mass for mode in modes])
-    points = np.array([mode.point for mode in modes])[mass > MIN_SWITCHED_PROBABILITY]
+    points = np.array([mode.point for mode in _select_probable_modes(modes)])
     if len(points) < 2:
         return []
     classes = density.model.classes

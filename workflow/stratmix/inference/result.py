@@ -40,8 +40,8 @@ class Fit:
     problems: list[str]
     """Each failed convergence check, in words."""
     sampling: dict[str, Any]
-    """How the draws were made. Always `method` (`importance` or `nuts`), `chains`, `draws`, `attempts` and
-    `used_fallback`; for NUTS `warmup` and `divergences`; for importance sampling `proposals`, `efficiency` and
+    """How the draws were made. Always `method` (`importance` or `nuts`), `chains`, `draws`, `attempts`,
+    `searches`, `modes` and `used_fallback`; for NUTS `warmup` and `divergences`; for importance sampling `proposals`, `efficiency` and
     `pareto_k`."""
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     """ArviZ's name -> (chains, draws)."""

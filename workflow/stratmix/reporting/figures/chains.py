@@ -39,5 +39,6 @@ def draw_chains(model: MixtureModel, fit: Fit) -> dict[str, StyledFigure]:
     trace.label_x("Draw", is_shared=True)
     rank.label_x("Rank among all draws")
     rank.label_y("Relative count", is_shared=True)
-    legend = {f"Chain {index + 1}": Line2D([], [], color=colour) for index, colour in enumerate(colours)}
+    noun = "Chain" if fit.sampling["method"] == "nuts" else "Batch"
+    legend = {f"{noun} {index + 1}": Line2D([], [], color=colour) for index, colour in enumerate(colours)}
     return {"trace": trace.finish({**legend}), "rank": rank.finish({**legend})}

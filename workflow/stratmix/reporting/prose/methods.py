@@ -47,23 +47,23 @@ def _describe_sample(model: MixtureModel) -> str:
 
 
 def _describe_sampler(fit: Fit) -> str:
-    sampling = fit.sampling
-    chains = f"{sampling['chains']} chains of {sampling['draws']:,} draws"
-    diagnostics = []
-    if rows := [row for row in fit.parameter_summary if row["r_hat"] is not None]:
-        diagnostics.append(f"largest R-hat = {max(row['r_hat'] for row in rows):.3f}")
-        diagnostics.append(f"smallest bulk ESS = {min(row['ess_bulk'] for row in rows):,.0f}")
-    if sampling["method"] == "nuts":
-        diagnostics.append(format_count(sampling["divergences"], "divergence"))
-        start = "As importance sampling was unreliable, we" if sampling["used_fallback"] else "We"
-        text = f"{start} ran the No-U-Turn sampler for {chains} after {sampling['warmup']:,} of warm-up"
-    else:
-        diagnostics.append(f"Pareto k = {sampling['pareto_k']:z.2f}")
-        text = (
-            f"We sampled the posterior by adaptive importance sampling with {sampling['proposals']:,} proposals, "
-            f"from which systematic resampling made {chains}"
+    sampling, rows = fit.sampling, [row for row in fit.parameter_summary if row["r_hat"] is not None]
+    search = (
+        f"We searched for the posterior’s modes by optimisation from many starting values, in {sampling['searches']} "
+        f"independent searches, which found {format_count(sampling['modes'], 'mode')} with appreciable mass."
+    )
+    if sampling["method"] == "importance":
+        return (
+            f"{search} We then sampled the posterior by adaptive importance sampling, with {sampling['proposals']:,} "
+            f"proposals (effective sample size = {sampling['efficiency'] * sampling['proposals']:,.0f}, Pareto k = "
+            f"{sampling['pareto_k']:z.2f}), which were resampled to {fit.draw_count:,} draws."
         )
-    return f"{text} ({', '.join(diagnostics)})."
+    start = "As importance sampling was unreliable, we" if sampling["used_fallback"] else "We"
+    return (
+        f"{search} {start} ran the No-U-Turn sampler for {sampling['chains']} chains of {sampling['draws']:,} draws "
+        f"after {sampling['warmup']:,} of warm-up (largest R-hat = {max(row['r_hat'] for row in rows):.3f}, smallest "
+        f"bulk ESS = {min(row['ess_bulk'] for row in rows):,.0f}, {format_count(sampling['divergences'], 'divergence')})."
+    )
 
 
 def _describe_bayes_factors(result: AnalysisResult) -> list[str]:
@@ -72,15 +72,31 @@ def _describe_bayes_factors(result: AnalysisResult) -> list[str]:
             "Each term’s Bayes factor was the ratio of the marginal likelihoods of the full model and of the model "
             "that lacked only that term."
         ]
-    extra_fits = result.tables["bayes_factors"].drop_nulls("log10_bf10")["extra_fits"].to_list()
+    tests = result.tables["bayes_factors"].drop_nulls("log10_bf10")
+    is_omnibus = tests["alternative"] == "omnibus"
+    sentences = _describe_contrast_tests(result, tests.filter(~is_omnibus)["extra_fits"].to_list())
+    if is_omnibus.any():
+        spec = result.model.spec
+        prior = "a uniform prior" if spec.baseline else f"a symmetric Dirichlet({spec.concentration:g}) prior"
+        sentences.append(
+            "The omnibus Bayes factor compared this model with one in which all conditions had the same shares, with "
+            f"{prior}."
+        )
+    return sentences
+
+
+def _describe_contrast_tests(result: AnalysisResult, extra_fits: list[int]) -> list[str]:
     ratio_count = sum(map(bool, extra_fits))
     ratios = "ratios of marginal likelihoods, with the null model under the prior conditioned on the null hypothesis"
     if not extra_fits:
         return []
     if ratio_count == len(extra_fits) or not result.fit.class_counts.size:
-        sentences = [f"Bayes factors were {ratios}."]
+        sentences = [f"The contrasts’ Bayes factors were {ratios}."]
     else:
-        sentences = ["Bayes factors were Savage–Dickey ratios, exact given the class counts and averaged over those."]
+        sentences = [
+            "The contrasts’ Bayes factors were Savage–Dickey ratios, exact given the class counts and averaged over "
+            "those."
+        ]
         if ratio_count:
             sentences.append(
                 f"Where that average was unreliable ({format_count(ratio_count, 'test')}), they were {ratios}."

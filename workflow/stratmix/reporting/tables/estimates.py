@@ -48,13 +48,16 @@ def build_parameters_table(frame: pl.DataFrame, result: AnalysisResult) -> Table
         for row in frame.to_dicts()
     ]
     sampling = result.fit.sampling
-    note = f"{sampling['chains']} chains of {sampling['draws']} draws"
     if sampling["method"] == "nuts":
-        note += (
-            f" by NUTS, after {sampling['warmup']} of warm-up; {format_count(sampling['divergences'], 'divergence')}."
+        note = (
+            f"{sampling['chains']} chains of {sampling['draws']} draws by NUTS, after {sampling['warmup']} of warm-up; "
+            f"{format_count(sampling['divergences'], 'divergence')}."
         )
     else:
-        note += f" by importance sampling; Pareto k = {sampling['pareto_k']:z.2f}."
+        note = (
+            f"{result.fit.draw_count:,} draws by importance sampling; Pareto k = {sampling['pareto_k']:z.2f}. R-hat "
+            f"compares {sampling['chains']} batches from one proposal: it shows uneven weights, but not a missed mode."
+        )
     notes = [note, *(text for name, text in PARAMETER_NOTES.items() if name in result.fit.posterior)]
     return Table("Parameters", shown, " ".join(notes), frame)
 
