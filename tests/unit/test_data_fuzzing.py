@@ -13,7 +13,8 @@ from stratmix import locations
 from stratmix.cli.init_config import build_initial_config
 from stratmix.config.data import DataLayout
 from stratmix.config.loader import parse_config, parse_yaml
-from stratmix.data.expressions import FUNCTIONS, KEYWORDS, parse_expression
+from stratmix.data.expressions import Value, evaluate_expression, parse_expression
+from stratmix.data.expressions.parser import FUNCTIONS, KEYWORDS
 from stratmix.errors import StratmixError
 
 RUN_COUNTS = pytest.mark.parametrize("scale", [1, pytest.param(10, marks=pytest.mark.slow)])
@@ -104,7 +105,8 @@ def test_mutated_expressions(scale):
 
     def evaluate(text):
         expression = parse_expression(text)
-        columns = {name: pl.Series(["x", None] if name == "b" else [1.0, 0.0]) for name in expression.columns}
-        assert len(expression.evaluate(columns, 2)) == 2
+        columns = {name: pl.Series(["x", None] if name == "b" else [1.0, 0.0]) for name in expression.names}
+        inputs = {name: Value.from_series(column) for name, column in columns.items()}
+        assert len(evaluate_expression(expression, inputs).to_labels(2)) == 2
 
     assert_no_crash(evaluate, (mutate_text(rng.choice(texts), fragments, rng) for _ in range(500 * scale)))

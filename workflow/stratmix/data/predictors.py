@@ -1,14 +1,15 @@
 """Values of each row that the config gives as a column or an expression: predictors and times."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from stratmix.config.data import Data, DataLayout
 from stratmix.data.dataset import PREDICTOR_PREFIX, VARIABLE_PREFIX
-from stratmix.data.expressions import parse_expression
-from stratmix.data.labels import find_missing_labels, format_numbers, list_distinct, match_labels, replace_labels
+from stratmix.data.expressions import UndefinedValueError, Value, evaluate_expression, parse_expression
+from stratmix.data.labels import find_missing_labels, list_distinct, match_labels, replace_labels
 from stratmix.data.numbers import NumberReader, is_numeric
 from stratmix.data.table import Table, find_first
 from stratmix.errors import StratmixError
@@ -22,15 +23,13 @@ def read_times(table: Table, text: str, key: str, data: Data, notes: list[str]) 
         return NumberReader.open(table, [text], key, data, notes).read_times()
     if all(character.isalnum() or character in "_. " for character in text):
         return NumberReader.open(table, [text], key, data, notes).read_times()  # A JSON field, or a misspelling.
-    expression = parse_expression(text)
-    columns = {
-        name: pl.Series(NumberReader.open(table, [name], key, data, notes).read_times(), nan_to_null=True)
-        for name in expression.columns
-    }
-    times = _require_numbers(expression.evaluate(columns, len(table)), text)
-    _require_finite(table, times, text)
+
+    def read_column(name: str) -> pl.Series:
+        return pl.Series(NumberReader.open(table, [name], key, data, notes).read_times(), nan_to_null=True)
+
+    times = _convert_to_numbers(_evaluate_rows(table, text, read_column, propagates_missing=True), len(table))
     # Rounding keeps 70.1 - 68.1 and 72.3 - 70.3 the same time.
-    return times.to_numpy().round(10) + 0.0
+    return times.round(10) + 0.0
 
 
 def read_predictors(
@@ -66,9 +65,9 @@ class _PredictorReader:
         if self.table.has_column(text):
             values = self._read_variable(text, must_be_numeric=True)
         else:
-            values = _require_numbers(self._evaluate(text), text)
+            value = _evaluate_rows(self.table, text, self._read_variable)
+            values = pl.Series(_convert_to_numbers(value, len(self.table)), nan_to_null=True)
         self._require_values(values.is_null(), text)
-        _require_finite(self.table, values, text)
         return values
 
     def read_labels(self, text: str, options: list[str]) -> pl.Series:
@@ -76,25 +75,12 @@ class _PredictorReader:
             labels = self.table.read_labels(text, _KEY)
             self.variables.setdefault(text, labels)
         else:
-            labels = self._evaluate(text)
-            if labels.dtype.is_numeric() or (labels.dtype == pl.Boolean and "1" in options):
-                _require_finite(self.table, labels := labels.cast(pl.Float64), text)
-                labels = format_numbers(labels)
-            labels = labels.cast(pl.String).fill_null("")
+            value = _evaluate_rows(self.table, text, self._read_variable)
+            if value.type == "boolean" and "1" in options:
+                value = replace(value, type="number")
+            labels = value.to_labels(len(self.table))
         self._require_values(labels == "", text)
         return replace_labels(labels, match_labels(list_distinct(labels), options))
-
-    def _evaluate(self, text: str) -> pl.Series:
-        expression = parse_expression(text)
-        columns = {name: self._read_variable(name) for name in expression.columns}
-        for name, values in columns.items():
-            if not expression.handles_missing and (index := find_first(values.is_null())) is not None:
-                raise self.table.build_error(
-                    index,
-                    f"column '{name}' has no value, and {text!r:.120} needs one. "
-                    f"Fill it in, filter out the row, or give a default with coalesce({name}, 0).",
-                )
-        return expression.evaluate(columns, len(self.table))
 
     def _read_variable(self, name: str, must_be_numeric: bool = False) -> pl.Series:
         if name not in self.variables or (must_be_numeric and self.variables[name].dtype == pl.String):
@@ -112,16 +98,23 @@ class _PredictorReader:
             raise self.table.build_error(index, problem)
 
 
-def _require_numbers(values: pl.Series, text: str) -> pl.Series:
-    if not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null)):
-        raise StratmixError(f"{text!r:.120} gives text, but numbers are needed. Check its columns and quotes.")
-    return values.cast(pl.Float64)
+def _evaluate_rows(
+    table: Table, text: str, read_column: Callable[[str], pl.Series], propagates_missing: bool = False
+) -> Value:
+    """Return the value of the expression `text`, or raise the error of the first row in which it is undefined."""
+    expression = parse_expression(text)
+    columns = {name: read_column(name) for name in expression.names}
+    inputs = {name: Value.from_series(column) for name, column in columns.items()}
+    try:
+        return evaluate_expression(expression, inputs, propagates_missing)
+    except UndefinedValueError as error:
+        row = error.index[0] if error.index else 0  # Without an index, it is undefined in every row.
+        cells = [f"{name} = {column[row]!r:.40}" for name, column in columns.items() if column[row] is not None]
+        context = f" The row has {', '.join(cells)}." if cells else ""
+        raise table.build_error(row, f"{error}{context}") from None
 
 
-def _require_finite(table: Table, values: pl.Series, text: str) -> None:
-    if (index := find_first(~values.is_finite())) is not None:
-        raise table.build_error(
-            index,
-            f"{text!r:.120} gives {values[index]}, as after a division by zero or the logarithm of 0. "
-            "Correct the row, or handle the case with CASE WHEN.",
-        )
+def _convert_to_numbers(value: Value, row_count: int) -> np.ndarray:
+    if value.type == "text":
+        raise StratmixError(f"{value.source!r:.120} gives text, but numbers are needed. Check its columns and quotes.")
+    return value.to_numbers(row_count)
