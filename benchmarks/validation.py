@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from benchmarks.common import Context, Row
 from benchmarks.violations import VIOLATIONS, Study, simulate_study
@@ -42,8 +43,15 @@ def _run_study(seed: int, has_effect: bool, index: int) -> list[float]:
         program, model = build_study_model(study, robust=robust)
         fit = run_short_fit(program, model, rng)
         tables = {} if fit.problems else tabulate_bayes_factors(program, model, fit, rng, robustness=False)[0]
-        results.append(tables["bayes_factors"]["log10_bf10"].to_numpy().max() if tables else np.nan)
+        results.append(_find_largest_log10(tables["bayes_factors"]) if tables else np.nan)
     return results
+
+
+def _find_largest_log10(tests: pl.DataFrame) -> float:
+    """Return the largest log10 BF10, or NaN if a bound or a missing value leaves open whether it is above 1."""
+    largest = np.fmax.reduce(tests["log10_bf10"].to_numpy())
+    is_exact = not tests["log10_bf10"].has_nulls() and not any(tests["bound"])
+    return largest if is_exact or largest > 1 else np.nan
 
 
 def measure_error_rates(context: Context) -> Iterator[Row]:

@@ -19,7 +19,7 @@ from support.analyses import (
     simulate_model,
 )
 
-from stratmix.analysis import storage
+from stratmix.analysis import sensitivity, storage
 from stratmix.analysis.classification import tabulate_change_points
 from stratmix.analysis.predictive import compute_tail_probability, run_predictive_checks
 from stratmix.analysis.sensitivity import tabulate_sensitivity
@@ -65,6 +65,26 @@ def test_shares_match_the_dirichlet_posterior_of_certain_classes(trajectory_resu
     )
     group = get_row(shares, condition="B", **{"class": "other"})
     assert (group["mean"], group["p_largest"]) == (pytest.approx(26 / 33, abs=0.01), None)
+
+
+@pytest.mark.parametrize(
+    ("tail", "is_reported"), [("constant", True), ("tied", True), ("unfitted", False), ("heavy", False)]
+)
+def test_sensitivity_needs_weights_with_a_light_tail(trajectory_result, monkeypatch, tail, is_reported):
+    share = trajectory_result.fit.get_draws("share")
+    quantile = (np.arange(len(share)) + 0.5) / len(share)
+    weight = {
+        "constant": np.ones(len(share)),
+        "tied": np.where(quantile < 0.5, 2, 1),
+        "unfitted": np.where(quantile < 0.002, 50, 1),
+        "heavy": 20 + quantile**-0.9,
+    }[tail]
+    change = sensitivity.PriorChange("prior", tail, np.log(weight), share, share)
+    monkeypatch.setattr(sensitivity, "_list_parameter_changes", lambda *_: [change])
+    row = tabulate_sensitivity(trajectory_result.model, trajectory_result.fit).row(0, named=True)
+    expected = np.abs(np.average(share, 0, weight) - share.mean(axis=0)).max()
+    assert row["effective_draws"] > sensitivity.MIN_EFFECTIVE_DRAWS
+    assert row["largest_share_change"] == (pytest.approx(expected) if is_reported else None)
 
 
 def test_change_points_are_recovered(trajectory_result):
@@ -177,7 +197,7 @@ def test_a_single_class_with_a_prior_data_conflict_is_reported():
     responses = draw_trajectories([7] * 30, np.random.default_rng(7))
     result = analyse_model(build_model(TRAJECTORY, responses, classes=classes, robust=False))
     assert "more than 3 prior SDs" in join_findings(result)
-    assert result.tables["shares"].select("mean", "p_largest").rows() == [(1, 1)]
+    assert result.tables["shares"].select("mean", "p_largest", "p_largest_protected").rows() == [(1, 1, 1)]
 
 
 def test_sensitivity_to_the_concentration_is_exact_with_or_without_class_counts():

@@ -110,9 +110,18 @@ def test_planning_agrees_with_binomial_counts_when_classes_are_certain(shares):
 def test_planning_counts_decisive_misleading_and_unconverged_studies():
     plan = {"shares": {"A": {"first": 1}, "B": {"first": 0.5, "second": 0.5}}, "sizes": [5]}
     spec = build_spec(EVIDENCE, planning=plan, contrasts=[{"share": "first"}, {"share": "third"}])
-    studies = [[2, -2, 0], [2, 0, 0], [-2, 2, 0], [0.5, None, 0], None]
+    values = [[2, -2, 0], [2, 0, 0], [-2, 2, 0], [0.5, None, 0]]
+    studies = [*([{"log10_bf10": value, "bound": ""} for value in study] for study in values), None]
     table = summarise_planning(spec, {5: studies}).select("contrast", "true", "decisive", "misleading", "not_converged")
     assert table.rows() == [("first", "H1", 0.4, 0.2, 1), ("third", "H0", 0.2, 0.2, 2), ("", "H1", 0, 0, 1)]
+
+
+def test_planning_counts_a_lower_bound_only_above_the_threshold():
+    plan = {"shares": {"A": {"first": 1}, "B": {"first": 0.5, "second": 0.5}}, "sizes": [5]}
+    spec = build_spec(EVIDENCE, planning=plan, contrasts=[{"share": "first"}, {"share": "third"}])
+    studies = [[{"log10_bf10": value, "bound": "lower"}] * 3 for value in (2, 0, -2, -3)]
+    table = summarise_planning(spec, {5: studies}).select("true", "decisive", "misleading", "not_converged")
+    assert table.rows()[:2] == [("H1", 0.25, 0, 3), ("H0", 0, 0.25, 3)]
 
 
 def test_planning_a_regression_knows_which_terms_are_null():

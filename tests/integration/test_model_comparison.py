@@ -99,6 +99,15 @@ def test_disagreement_needs_evidence_in_both_directions(main, log10_bf, bound, i
     assert comparison.tables["contrasts"]["model"].to_list()[:2] == ["main", "other"]
 
 
+def test_a_pareto_k_of_nan_is_unreliable_unless_the_likelihood_is_constant(main):
+    log_likelihood = np.random.default_rng(1).uniform(-3.1, -3, main.fit.scores.log_likelihood.shape)
+    log_likelihood[:, :3] = -2
+    log_likelihood[:5, 0] = -9  # The rest of the tail is tied, so no Pareto distribution fits it.
+    fit = replace(main.fit, scores=replace(main.fit.scores, log_likelihood=log_likelihood))
+    assert np.isnan(compute_loo(main.model, fit).pareto_k).sum() == 3
+    assert compare_models({"main": replace(main, fit=fit)}, None).tables["comparison"]["high_pareto_k"][0] == 1
+
+
 def test_regression_terms_are_compared_across_models(main):
     def add_terms(log10_bf):
         effects = pl.DataFrame({"term": ["arm", "age"], "log10_bf10": [log10_bf, 2.0]})
@@ -122,6 +131,7 @@ def test_subsampled_loo_of_a_large_sample_equals_the_exact_value():
     table = compare_models({"main": result, "copy": result}, None).tables["comparison"]
     assert table["elpd"].to_list() == pytest.approx([expected.sum()] * 2, abs=0.5)
     assert table["se_diff"].to_list() == pytest.approx([0, 0], abs=1e-6)
+    assert table["high_pareto_k"].to_list() == [0, 0]  # Outside the subsample, k is NaN.
 
 
 def test_loo_equals_the_exact_leave_one_out_density_of_certain_classes():

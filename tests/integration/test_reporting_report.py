@@ -138,10 +138,17 @@ def test_a_class_is_called_the_most_frequent_only_where_that_is_clear(analysis, 
     shares = trajectories.main.result.tables["shares"].filter(pl.col("class") == "up")
     assert shares["p_largest"].to_list() == pytest.approx([0.867] * 2, abs=0.03)  # P(Beta(9, 5) > 1/2)
     assert "No class is clearly the most frequent in “A” and “B”." in two_to_one
-    clear = trajectories.main.result.tables["shares"].with_columns(p_largest=0.95)
-    result = replace(trajectories.main.result, tables=trajectories.main.result.tables | {"shares": clear})
+
+
+def test_an_uninformative_bound_is_not_called_inconclusive(trajectories):
+    result = trajectories.main.result
+    test = result.tables["bayes_factors"].filter(pl.col("alternative") != "omnibus").row(0, named=True)
+    evidence = [(-5.0, "lower"), (None, ""), (0.1, ""), (0.2, "")]
+    tests = pl.DataFrame([test | {"log10_bf10": log10, "bound": bound} for log10, bound in evidence])
+    result = replace(result, tables=result.tables | {"bayes_factors": tests})
     summary = prose.summarise_findings(replace(trajectories, models=[replace(trajectories.main, result=result)]))
-    assert summary[-1].startswith("The largest share is that of “up” in “A”")
+    assert "Of the 4 contrasts tested, the evidence is inconclusive in 2 and not computed in 2." in summary
+    assert any("BF₁₀ = 1.58" in sentence for sentence in summary)
 
 
 def test_page_refers_to_no_other_file(page):

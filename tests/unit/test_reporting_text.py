@@ -112,5 +112,6 @@ def test_regression_terms_are_grouped_by_their_evidence():
     assert describe_effects(rows) == [
         "There is evidence that class membership depends on format (BF₁₀ = 100).",
         "There is evidence against an effect of training (BF₀₁ = 10.0).",
-        "The evidence is inconclusive for age (not computed) and the format × training interaction (BF₁₀ = 1.26).",
+        "The evidence is inconclusive for the format × training interaction (BF₁₀ = 1.26).",
+        "The evidence could not be computed for age.",
     ]

@@ -75,6 +75,11 @@ def judge_evidence(row: Mapping[str, Any]) -> int:
     return -1 if log10 <= -LOG10_MODERATE and not row.get("bound") else 0
 
 
+def is_evidence_unknown(row: Mapping[str, Any]) -> bool:
+    """Return whether a row's Bayes factor is missing, or is a lower bound too small to show anything."""
+    return row["log10_bf10"] is None or (bool(row.get("bound")) and not judge_evidence(row))
+
+
 def format_test_name(row: Mapping[str, Any]) -> str:
     """Return a short name for a row of bayes_factors.csv, or for one that has a regression `term`."""
     if row.get("term"):

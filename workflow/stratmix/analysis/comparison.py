@@ -22,6 +22,8 @@ MIN_STANDARD_ERRORS = 2
 MAX_FULL_LOO_PARTICIPANTS = 2000
 LOO_SUBSAMPLE_SIZE = 1000
 """Smoothing costs milliseconds for each participant, and in a large sample it hardly changes their terms."""
+MAX_CONSTANT_RANGE = 1e-3
+"""A log likelihood that varies less over the draws gives equal weights, so its LOO term is exact whatever its k."""
 MODERATE_LOG10_BF = np.log10(3)
 CONTRAST_COLUMNS = ("contrast", "condition", "versus", "alternative")
 TEST_COLUMNS = (*CONTRAST_COLUMNS, "term")
@@ -65,8 +67,8 @@ def compare_models(results: dict[str, AnalysisResult | None], one_class: Fit | N
     converged = {name: result for name, result in results.items() if result}
     reference = next(iter(converged.values()), None)
     status = {name: "not comparable" if result else "failed" for name, result in results.items()}
-    loos = {
-        name: compute_loo(result.model, result.fit)
+    fits = {
+        name: (result.model, result.fit)
         for name, result in converged.items()
         if reference and _has_same_responses(result.model, reference.model)
     }
@@ -74,7 +76,8 @@ def compare_models(results: dict[str, AnalysisResult | None], one_class: Fit | N
     if "main" in converged and (one_class_model := build_one_class_model(converged["main"].model)):
         status[one_class_name] = "failed"
         if one_class and one_class.scores:
-            loos[one_class_name] = compute_loo(one_class_model, one_class)
+            fits[one_class_name] = (one_class_model, one_class)
+    loos = {name: compute_loo(model, fit) for name, (model, fit) in fits.items()}
 
     rows: list[dict[str, Any]] = [
         {
@@ -84,7 +87,7 @@ def compare_models(results: dict[str, AnalysisResult | None], one_class: Fit | N
             "se_diff": row["dse"],
             "status": "converged",
         }
-        | {"high_pareto_k": int((loos[name].pareto_k > loos[name].good_k).sum())}
+        | {"high_pareto_k": _count_unreliable_terms(loos[name], fits[name][1])}
         for name, row in _compare_loos(loos).items()
     ]
     rows += [{"model": name, "status": text} for name, text in status.items() if name not in loos]
@@ -111,6 +114,15 @@ def compute_loo(model: MixtureModel, fit: Fit) -> Any:
             # A fixed seed gives every model the same subsample, which the standard errors of differences need.
             return loo_subsample(tree, LOO_SUBSAMPLE_SIZE, pointwise=True, seed=1)
         return loo(tree, pointwise=True)
+
+
+def _count_unreliable_terms(loo: Any, fit: Fit) -> int:
+    """Return how many participants have a Pareto k that is high, or NaN because ArviZ could not fit it."""
+    assert fit.scores
+    is_constant = np.ptp(fit.scores.log_likelihood, axis=0) <= MAX_CONSTANT_RANGE
+    is_reliable = is_constant | (loo.pareto_k.to_numpy() <= loo.good_k)
+    is_evaluated = getattr(loo, "subsample_size", None) is None or loo.elpd_i.notnull().to_numpy()
+    return int((is_evaluated & ~is_reliable).sum())
 
 
 def _compare_loos(loos: dict[str, Any], reference: str | None = None) -> dict[str, dict[str, Any]]:

@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
+from stratmix.analysis.exceedance import Exceedance
 from stratmix.config.analysis import CONTAMINANT
 from stratmix.data.dataset import Dataset
 from stratmix.inference.intervals import summarise_interval
@@ -36,11 +37,13 @@ def tabulate_participants(dataset: Dataset) -> pl.DataFrame:
 
 def tabulate_shares(model: MixtureModel, fit: Fit) -> pl.DataFrame:
     """Return each class's and group's share in each condition, and the contaminant rate."""
-    share = fit.get_draws("share")
+    share, exceedance = fit.get_draws("share"), Exceedance(model, fit)
     rows: list[dict[str, Any]] = []
     for index, condition in enumerate(model.dataset.conditions):
-        largest = np.bincount(share[:, index].argmax(axis=1), minlength=len(model.classes)) / len(share)
-        p_largest = dict(zip(model.classes, largest.tolist(), strict=True))
+        probabilities = exceedance.compute_probabilities(index, model.classes)
+        protected = exceedance.compute_protected_probabilities(index, model.classes)
+        p_largest = dict(zip(model.classes, probabilities.tolist(), strict=True))
+        p_protected = dict(zip(model.classes, protected.tolist(), strict=True))
         draws = {
             name: share[:, index, model.spec.get_class_indices(name)].sum(axis=1)
             for name in [*model.classes, *model.spec.groups]
@@ -48,7 +51,8 @@ def tabulate_shares(model: MixtureModel, fit: Fit) -> pl.DataFrame:
         if model.spec.has_contaminant:
             draws[CONTAMINANT] = fit.get_draws("contaminant_rate")[:, index]
         rows += [
-            {"condition": condition, "class": name, **summarise_draws(each, "median"), "p_largest": p_largest.get(name)}
+            {"condition": condition, "class": name, **summarise_draws(each, "median")}
+            | {"p_largest": p_largest.get(name), "p_largest_protected": p_protected.get(name)}
             for name, each in draws.items()
         ]
     return pl.DataFrame(rows)

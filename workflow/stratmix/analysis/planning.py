@@ -40,14 +40,15 @@ def simulate_planned_model(spec: AnalysisSpec, size: int, rng: np.random.Generat
 
 def run_study(
     program: StanProgram, spec: AnalysisSpec, size: int, rng: np.random.Generator
-) -> list[float | None] | None:
-    """Simulate and fit one study. Return each test's log10 BF10, or None if the fit did not converge."""
+) -> list[dict[str, Any]] | None:
+    """Simulate and fit one study. Return each test's `log10_bf10` and any `bound`, or None if the fit failed."""
     model = simulate_planned_model(spec, size, rng)
     fit = run_short_fit(program, model, rng, SCORED_DRAWS)
     if fit.problems:
         return None
     tables, _ = tabulate_bayes_factors(program, model, fit, rng, lambda text: None, robustness=False)
-    return tables["effects" if spec.membership else "bayes_factors"]["log10_bf10"].to_list()
+    table = tables["effects" if spec.membership else "bayes_factors"]
+    return table.select(pl.selectors.by_name("log10_bf10", "bound", require_all=False)).to_dicts()
 
 
 def summarise_planning(spec: AnalysisSpec, studies: dict[int, list[Any]]) -> pl.DataFrame:
@@ -59,7 +60,8 @@ def summarise_planning(spec: AnalysisSpec, studies: dict[int, list[Any]]) -> pl.
     threshold, rows = np.log10(spec.planning.threshold), []
     for index, (key, is_alternative) in enumerate(_list_tests(spec)):
         for size, results in sorted(studies.items()):
-            log10_bf = np.array([each[index] for each in results if each and each[index] is not None])
+            tests = (study[index] for study in results if study)
+            log10_bf = np.array([test["log10_bf10"] for test in tests if _has_known_outcome(test, threshold)])
             support = log10_bf if is_alternative else -log10_bf
             rows.append(
                 key
@@ -69,6 +71,11 @@ def summarise_planning(spec: AnalysisSpec, studies: dict[int, list[Any]]) -> pl.
                 | {"not_converged": len(results) - len(support)}
             )
     return pl.DataFrame(rows)
+
+
+def _has_known_outcome(test: dict[str, Any], log10_threshold: float) -> bool:
+    """Return whether the test's side of the threshold is known. A lower bound shows it only by being above."""
+    return test["log10_bf10"] is not None and (not test.get("bound") or test["log10_bf10"] > log10_threshold)
 
 
 def _list_tests(spec: AnalysisSpec) -> list[tuple[dict[str, Any], bool]]:

@@ -12,6 +12,9 @@ from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import Dirichlet, RandomEffect, Uniform
 
 MIN_EFFECTIVE_DRAWS = 100
+MAX_PARETO_K = 0.7
+MAX_LIGHT_TAIL_WEIGHT = 5
+"""Weights that stay below this multiple of their mean need no Pareto k. With few distinct values they have none."""
 POWERS = {"half as strong": 0.5, "twice as strong": 2}
 CONCENTRATION_FACTORS = {"halved": 0.5, "doubled": 2}
 SCHEMA = {"prior": pl.String, "change": pl.String, "largest_share_change": pl.Float64, "effective_draws": pl.Float64}
@@ -35,13 +38,14 @@ def tabulate_sensitivity(model: MixtureModel, fit: Fit) -> pl.DataFrame:
 
     rows = []
     for each in (*_list_parameter_changes(model, fit), *_list_concentration_changes(model, fit)):
-        with warnings.catch_warnings(action="ignore"):  # Constant weights have no Pareto tail, and need no smoothing.
-            weight = np.exp(array_stats.psislw(-each.log_weight)[0])  # ArviZ takes the negative log weights.
+        with warnings.catch_warnings(action="ignore"):  # ArviZ warns where it returns NaN for k.
+            log_weight, pareto_k = array_stats.psislw(-each.log_weight)  # It takes the negative log weights.
+        weight, raw_weight = np.exp(log_weight), np.exp(each.log_weight - each.log_weight.max())
+        has_light_tail = pareto_k <= MAX_PARETO_K or raw_weight.max() <= MAX_LIGHT_TAIL_WEIGHT * raw_weight.mean()
         effective_draws = 1 / (weight**2).sum()
         difference = np.abs(np.tensordot(weight, each.share_after, 1) - each.share_before.mean(axis=0)).max()
-        rows.append(
-            (each.prior, each.change, difference if effective_draws >= MIN_EFFECTIVE_DRAWS else None, effective_draws)
-        )
+        is_reliable = has_light_tail and effective_draws >= MIN_EFFECTIVE_DRAWS
+        rows.append((each.prior, each.change, difference if is_reliable else None, effective_draws))
     return pl.DataFrame(rows, SCHEMA, orient="row")
 
 

@@ -12,7 +12,13 @@ from matplotlib.patches import Patch
 
 from stratmix.analysis.plot_data.shares import compute_contrast_densities
 from stratmix.analysis.result import AnalysisResult, ComparisonResult
-from stratmix.formatting import LOG10_MODERATE, format_bayes_factor, format_test_name, judge_evidence
+from stratmix.formatting import (
+    LOG10_MODERATE,
+    format_bayes_factor,
+    format_test_name,
+    is_evidence_unknown,
+    judge_evidence,
+)
 from stratmix.reporting.figures import marks
 from stratmix.reporting.figures.fonts import measure_height, wrap_text
 from stratmix.reporting.figures.layout import NOTE_COLOUR, Legend, PanelGrid, create_grid, create_panels
@@ -45,6 +51,8 @@ def draw_test_summary(result: AnalysisResult) -> StyledFigure | None:
         marks.draw_intervals(axes, rows, colours)
     axes.set_xlabel("log₁₀ BF₁₀" if is_regression else DIFFERENCE_LABEL)
     labels = {BLUE: "Evidence for an effect", ORANGE: "Evidence against", GREY: "Inconclusive"}
+    if any(map(is_evidence_unknown, rows)):
+        labels[GREY] = "Inconclusive or not computed"
     return grid.finish({label: Patch(color=colour) for colour, label in labels.items() if colour in colours})
 
 

@@ -1,12 +1,21 @@
 """The summary of an analysis, and its results paragraph."""
 
+import math
 from collections import Counter
 
 import polars as pl
 
+from stratmix.analysis.exceedance import Exceedance
 from stratmix.analysis.result import AnalysisResult, Finding
 from stratmix.config.analysis import CONTAMINANT
-from stratmix.formatting import format_count, format_hdi, format_list, format_number, judge_evidence
+from stratmix.formatting import (
+    format_count,
+    format_hdi,
+    format_list,
+    format_number,
+    is_evidence_unknown,
+    judge_evidence,
+)
 from stratmix.reporting.inputs import AnalysisOutputs
 from stratmix.reporting.prose.verdicts import Row, describe_effects, describe_test
 
@@ -15,8 +24,6 @@ MAX_PAPER_TESTS = 10
 MAX_LISTED_CONDITIONS = 4
 """Beyond this many conditions, the text gives only each condition's most frequent class."""
 MAX_LISTED_ROWS = 6
-MIN_LARGEST_PROBABILITY = 0.9
-"""A class is called the most frequent only at this posterior probability."""
 SIMULATED_SENTENCE = "These results are from simulated data."
 
 
@@ -90,7 +97,11 @@ def _list_effects(result: AnalysisResult) -> list[Row]:
 def _select_tests(tests: list[Row], max_count: int) -> list[Row]:
     """Return any omnibus test, then the `max_count` most informative others, in their order."""
     contrasts = [row for row in tests if row["alternative"] != "omnibus"]
-    ranked = sorted(contrasts, key=lambda row: (not row["versus"], -judge_evidence(row), -abs(row["log10_bf10"] or 0)))
+
+    def rank_test(row: Row) -> tuple[bool, bool, int, float]:
+        return not row["versus"], is_evidence_unknown(row), -judge_evidence(row), -abs(row["log10_bf10"] or 0)
+
+    ranked = sorted(contrasts, key=rank_test)
     return [row for row in tests if row not in contrasts] + [row for row in contrasts if row in ranked[:max_count]]
 
 
@@ -100,8 +111,13 @@ def _summarise_tests(result: AnalysisResult) -> list[str]:
     selected = _select_tests(tests, MAX_SUMMARY_TESTS if len(contrasts) <= MAX_SUMMARY_TESTS else 1)
     sentences = [describe_test(row, result.model.spec, len(result.model.dataset.conditions) > 1) for row in selected]
     if len(selected) < len(tests):
-        counts = Counter(map(judge_evidence, contrasts))
-        labels = {1: "for a difference (BF₁₀ ≥ 3) in", -1: "against one (BF₀₁ ≥ 3) in", 0: "inconclusive in"}
+        counts = Counter(None if is_evidence_unknown(row) else judge_evidence(row) for row in contrasts)
+        labels = {
+            1: "for a difference (BF₁₀ ≥ 3) in",
+            -1: "against one (BF₀₁ ≥ 3) in",
+            0: "inconclusive in",
+            None: "not computed in",
+        }
         if not counts[1]:
             labels[-1] = "against a difference (BF₀₁ ≥ 3) in"
         parts = (f"{label} {counts[verdict]}" for verdict, label in labels.items() if counts[verdict])
@@ -133,10 +149,14 @@ def _describe_most_frequent(result: AnalysisResult, verb: str) -> list[str]:
     """Return a sentence on the conditions with a clearly most frequent class or group, and one on the others."""
     by_class: dict[str, list[Row]] = {}
     unclear: list[Row] = []
-    for first, *others in _sort_shares(result).values():
-        is_separate = all(first["hdi_low"] > row["hdi_high"] for row in others)  # A group has no `p_largest`.
-        is_clear = is_separate or (first["p_largest"] or 0) >= MIN_LARGEST_PROBABILITY
-        (by_class.setdefault(first["class"], []) if is_clear else unclear).append(first)
+    exceedance, probabilities = Exceedance(result.model, result.fit), []
+    for index, rows in enumerate(_sort_shares(result).values()):
+        if largest := exceedance.find_largest(index, result.model.spec.panels):
+            name, probability = largest
+            by_class.setdefault(name, []).extend(row for row in rows if row["class"] == name)
+            probabilities.append(probability)
+        else:
+            unclear.append(rows[0])
     parts = []
     for name, rows in by_class.items():
         if len(rows) > MAX_LISTED_CONDITIONS:
@@ -145,7 +165,11 @@ def _describe_most_frequent(result: AnalysisResult, verb: str) -> list[str]:
         else:
             where = format_list(f"“{row['condition']}” ({row['median']:.0%})" for row in rows)
         parts.append(f"“{name}” in {where}")
-    sentences = [f"The largest share {verb} that of {'; and of '.join(parts)}."] if parts else []
+    sentences = []
+    if parts:
+        lowest = min(math.floor(100 * min(probabilities)), 99)
+        support = f"with a protected exceedance probability of at least .{lowest}"
+        sentences.append(f"The largest share {verb} that of {'; and of '.join(parts)}, {support}.")
     if unclear:
         names = format_list(f"“{row['condition']}”" for row in unclear)
         where = names if len(unclear) <= MAX_LISTED_CONDITIONS else f"{len(unclear)} conditions"

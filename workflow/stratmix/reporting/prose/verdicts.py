@@ -3,7 +3,14 @@
 from typing import Any
 
 from stratmix.config.analysis import AnalysisSpec
-from stratmix.formatting import format_bayes_factor, format_hdi, format_list, grade_evidence, judge_evidence
+from stratmix.formatting import (
+    format_bayes_factor,
+    format_hdi,
+    format_list,
+    grade_evidence,
+    is_evidence_unknown,
+    judge_evidence,
+)
 
 type Row = dict[str, Any]
 
@@ -39,23 +46,28 @@ def describe_test(row: Row, spec: AnalysisSpec, has_conditions: bool, for_paper:
 
 
 def describe_effects(rows: list[Row], for_paper: bool = False) -> list[str]:
-    """Return a sentence each on the rows of effects.csv with evidence for an effect, against one, and neither."""
+    """Return a sentence each on the rows of effects.csv: for an effect, against one, inconclusive and unknown."""
     verb = "was" if for_paper else "is"
     starts = {
         1: f"There {verb} evidence that class membership depends on",
         -1: f"There {verb} evidence against an effect of",
         0: f"The evidence {verb} inconclusive for",
     }
-    sentences = []
+    sentences, known = [], [row for row in rows if not is_evidence_unknown(row)]
     for verdict, start in starts.items():
-        if terms := [_name_term(row) for row in rows if judge_evidence(row) == verdict]:
+        if terms := [_format_effect(row) for row in known if judge_evidence(row) == verdict]:
             sentences.append(f"{start} {format_list(terms)}.")
+    if terms := [_name_term(row) for row in rows if is_evidence_unknown(row)]:
+        sentences.append(f"The evidence could not be computed for {format_list(terms)}.")
     return sentences
 
 
+def _format_effect(row: Row) -> str:
+    return f"{_name_term(row)} ({format_bayes_factor(row['log10_bf10'], row.get('bound'))})"
+
+
 def _name_term(row: Row) -> str:
-    name = f"the {row['term'].replace(':', ' × ')} interaction" if row["is_interaction"] else row["term"]
-    return f"{name} ({format_bayes_factor(row['log10_bf10'])})"
+    return f"the {row['term'].replace(':', ' × ')} interaction" if row["is_interaction"] else row["term"]
 
 
 def _state_hypothesis(row: Row, spec: AnalysisSpec, has_conditions: bool, is_alternative: bool) -> str:

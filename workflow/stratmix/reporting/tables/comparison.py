@@ -8,7 +8,7 @@ from stratmix.reporting.tables.table import Table
 LOO_NOTE = (
     "ELPD measures how well a model predicts a participant who is left out (PSIS-LOO); higher is better. The "
     "difference is from the best model, and is inconclusive within 2 SE or below 4. The last column counts the "
-    "participants for whom the estimate is unreliable."
+    "participants for whom the estimate is unreliable, because k is high or could not be estimated."
 )
 TERM_NOTE = "A term's Bayes factor compares each model with the same model less that term."
 

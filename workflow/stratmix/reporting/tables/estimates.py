@@ -24,13 +24,17 @@ def build_shares_table(frame: pl.DataFrame, result: AnalysisResult) -> Table:
             "Median": format_fixed(row["median"]),
             "95% HDI": format_hdi(row),
             "P(largest)": format_fixed(row["p_largest"]),
+            "PXP": format_fixed(row["p_largest_protected"]),
         }
         for row in frame.to_dicts()
     ]
     notes = [f"{name} = {' + '.join(members)}." for name, members in spec.groups.items()]
     if spec.has_contaminant:
         notes.append(f"The {CONTAMINANT} rate is among all participants; the other shares are among the rest.")
-    notes.append("P(largest) is the probability that the class is the most frequent in the condition.")
+    notes.append(
+        "P(largest) is the probability that the class is the most frequent in the condition, if the shares differ. "
+        "PXP, the protected exceedance probability, also allows that they are all equal."
+    )
     return Table("Share of each class", shown, " ".join(notes), frame)
 
 

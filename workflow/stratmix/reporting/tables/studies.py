@@ -50,6 +50,7 @@ def build_planning_table(frame: pl.DataFrame, spec: AnalysisSpec) -> Table:
     note = (
         f"Of {spec.planning.studies} studies at each size. Decisive: a Bayes factor beyond "
         f"{spec.planning.threshold:g} for the true hypothesis. Misleading: as far for the other. "
-        "A study that did not converge counts as neither."
+        "A study counts as neither, and as not converged, if its fit failed, or if its Bayes factor is missing or "
+        "only a lower bound below that threshold."
     )
     return Table("Probability of a decisive Bayes factor", shown, note, frame).mark_simulated()
