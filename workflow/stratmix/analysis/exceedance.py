@@ -6,6 +6,7 @@ The Bayes factor for equal shares is a Savage–Dickey ratio: their posterior de
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 from scipy.special import expit, gammaln, logsumexp
@@ -23,6 +24,7 @@ MIN_KERNEL_FRACTION = 0.3
 NORMAL_DRAW_COUNT = 50_000
 PRIOR_BATCH_COUNT, PRIOR_BATCH_SIZE = 20, 500
 _POWERS = np.linspace(1, 0, 41) ** 2
+_SHARE_POWERS = (1, 0.75, 0.5)
 _KERNEL_PRECISIONS = np.append(np.geomspace(64, 1e-3, 33), 0)
 
 
@@ -123,18 +125,34 @@ def _average_density_ratio(counts: np.ndarray, concentration: np.ndarray) -> flo
     return float(log_mean + logsumexp(remainder, b=1 / NORMAL_DRAW_COUNT))
 
 
+def _transform_shares(shares: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return coordinates that are 0 at equal shares, and the log Jacobian there.
+
+    They are a power of the shares, chosen as by Box and Cox for the best normal fit. A root removes the skew of small
+    shares, but makes the constraint on the sum of two confusable classes' shares nonlinear.
+    """
+    shares, part_count = shares.clip(1e-100), shares.shape[1]
+    shares, candidates = shares / shares.sum(axis=1, keepdims=True), []
+    for power in _SHARE_POWERS:
+        points = shares**power / (shares**power).sum(axis=1, keepdims=True)
+        log_jacobian = (part_count - 1) * np.log(power)
+        log_volume = 0.5 * np.linalg.slogdet(np.atleast_2d(np.cov(points[:, :-1].T)))[1]
+        log_likelihood = log_jacobian + np.log(points / shares).sum(axis=1).mean() - log_volume
+        candidates.append((log_likelihood, points[:, :-1] - 1 / part_count, log_jacobian))
+    return max(candidates, key=itemgetter(0))[1:]
+
+
 def _estimate_log_density(shares: np.ndarray) -> float:
-    """Return the log density at equal shares of (draws, parts) `shares`, in coordinates that depend only on `parts`.
+    """Return the log density at equal shares of (draws, parts) `shares`, each row scaled to sum to 1.
 
     The density times a normal kernel at that point is approximated as normal. This is exact for a normal density at
     any bandwidth, and for any smooth density as the bandwidth shrinks.
     """
-    roots = np.sqrt(shares) + np.finfo(float).tiny  # The roots of small shares are less skewed.
-    points = (roots / roots.sum(axis=1, keepdims=True))[:, :-1] - 1 / shares.shape[1]
+    points, log_jacobian = _transform_shares(shares)
     distance = (points * np.linalg.solve(np.atleast_2d(np.cov(points.T)), points.T).T).sum(axis=1)
     kernels = (-0.5 * precision * distance for precision in _KERNEL_PRECISIONS)
     log_kernel = next(each for each in kernels if _count_effective_draws(each) >= MIN_KERNEL_FRACTION * len(points))
     weight = np.exp(log_kernel - log_kernel.max())
     mean, covariance = weight @ points / weight.sum(), np.atleast_2d(np.cov(points.T, aweights=weight))
     log_normal = -0.5 * (mean @ np.linalg.solve(covariance, mean) + np.linalg.slogdet(2 * np.pi * covariance)[1])
-    return float(logsumexp(log_kernel, b=1 / len(points)) + log_normal)
+    return float(logsumexp(log_kernel, b=1 / len(points)) + log_normal + log_jacobian)

@@ -9,6 +9,7 @@ from stratmix.reporting.tables.table import Table
 
 MIN_SHOWN_CLASS_PROBABILITY = 0.1
 """Readers see a change point only where its class is more probable than this."""
+MAX_CLASSES_FOR_PRECISE_PXP = 4
 PARAMETER_NOTES = {
     "mean_response": "class_mean is the centre before truncation at the bounds; mean_response is the mean after it."
 }
@@ -35,6 +36,8 @@ def build_shares_table(frame: pl.DataFrame, result: AnalysisResult) -> Table:
         "P(largest) is the probability that the class is the most frequent in the condition, if the shares differ. "
         "PXP, the protected exceedance probability, also allows that they are all equal."
     )
+    if len(spec.classes) > MAX_CLASSES_FOR_PRECISE_PXP:
+        notes.append("With this many classes, a PXP that is not near 0 or 1 may be only a rough estimate.")
     return Table("Share of each class", shown, " ".join(notes), frame)
 
 
