@@ -58,7 +58,7 @@ def test_a_bridged_term_equals_independent_importance_sampling(monkeypatch, site
     frame = pl.DataFrame({"site": [f"s{i}" for i in site], "arm": [f"a{i}" for i in arm], "y": 10.0 + 20 * labels})
     classes = {"low": None, "high": None} | {f"c{k}": {"mean": 10 + 20 * k} for k in range(class_count)}
     changes = {"data": {"response": "y", "simulated": True}, "membership": {"formula": "site + arm"}, "robust": False}
-    model = build_model(build_spec(ESTIMATE, classes=classes, noise={"between": [1, 2]}, **changes), frame)
+    model = build_model(build_spec(ESTIMATE, classes=classes, noise={"between": [0, 2]}, **changes), frame)
     if model.space.dimension <= MAX_DIMENSION:
         monkeypatch.setattr(integrals, "MAX_DIMENSION", 0)
     effects = estimate_bayes_factors(model, fit_with_seed(model))["effects"]

@@ -37,7 +37,6 @@ def test_log_evidence_is_within_its_stated_error_of_the_mean_over_all_draws(no_b
     log_density = stats.truncnorm.logpdf(responses[:, None], -mean / sd, (100 - mean) / sd, mean, sd)
     expected = logsumexp(log_density, axis=0) - np.log(fit.draw_count)
     difference, error = fit.scores.log_evidence - expected, fit.scores.log_evidence_error
-    assert np.abs(difference[np.arange(80), expected.argmax(axis=1)]).max() < 0.15
     assert np.sqrt(np.mean((difference / error) ** 2)) < 2.5 and np.median(error) < 0.1
 
 

@@ -12,10 +12,8 @@ from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.fit import fit_model
 from stratmix.inference.stan import StanError, StanProgram
 
-TRUNCATE_OUTPUT = """
-for argument; do case $argument in file=*.csv) output=${argument#file=};; esac; done
-rows=$(grep -v '^#' "$output") && printf %s "${rows%???}" >"$output"
-"""
+FIND_OUTPUT = "for argument; do case $argument in file=*.csv) output=${argument#file=};; esac; done"
+TRUNCATE_OUTPUT = f"""{FIND_OUTPUT}; rows=$(grep -v '^#' "$output") && printf %s "${{rows%???}}" >"$output" """
 METHODS = {
     "optimize": lambda program, data, points: program.optimise(data, points[0], 0.01),
     "generate_quantities": lambda program, data, points: program.generate_quantities(data, points, 1),
@@ -43,8 +41,9 @@ def build_failing_program(directory, method, failure):
     [
         ("kill -KILL $$", "was killed by signal 9"),
         ("ulimit -c 0; kill -SEGV $$", "crashed with signal 11"),
-        ("exit 3", "The Stan process failed"),
+        (f'{FIND_OUTPUT}; rm "$output"; exit 3', "The Stan process failed"),
     ],
+    ids=["killed", "crashed", "failed"],
 )
 def test_each_method_reports_how_its_process_ended(model, tmp_path, capfd, method, failure, message):
     density = PosteriorDensity.from_model(build_failing_program(tmp_path, method, failure), model)

@@ -43,7 +43,7 @@ def fit_with_seed(model, seed=1):
 
 def estimate_bayes_factors(model, fit, seed=1, **options):
     """Return the tables of Bayes factors of a converged fit."""
-    assert not fit.problems
+    assert not fit.problems, fit.problems
     program = get_program(model.family.stan_program)
     return tabulate_bayes_factors(program, model, fit, np.random.default_rng(seed), **options)[0]
 

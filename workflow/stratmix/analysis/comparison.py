@@ -12,7 +12,7 @@ from stratmix.errors import StratmixError
 from stratmix.formatting import format_count
 from stratmix.inference.fit import run_short_fit
 from stratmix.inference.result import Fit
-from stratmix.inference.stan import StanProgram
+from stratmix.inference.stan import StanError, StanProgram
 from stratmix.model.mixture import MixtureModel
 
 ONE_CLASS = "one-class"
@@ -53,6 +53,8 @@ def fit_one_class_model(program: StanProgram, model: MixtureModel, rng: np.rando
     one_class = build_one_class_model(model)
     try:
         return run_short_fit(program, one_class, rng) if one_class else None
+    except StanError:
+        raise
     except StratmixError:  # The comparison reports the failure, and the configured models' results stand.
         return None
 
