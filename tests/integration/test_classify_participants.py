@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from support.analyses import FORMAT1_DIRECTORY, POPULATIONS, fit_converged, get_program, simulate_model
+from support.analyses import FORMAT1_DIRECTORY, POPULATIONS, build_model, fit_converged, get_program, simulate_model
 
 from stratmix.analysis.classification import classify_participants
 from stratmix.analysis.storage import open_fit
@@ -73,6 +73,19 @@ def test_only_a_model_with_study_effects_needs_a_fitted_study():
         classify(model, fit_converged(model), pl.DataFrame({"participant": ["new"], "response": [20]}))["class"].item()
         == "low"
     )
+
+
+@pytest.mark.parametrize("ceiling", [np.inf, 125])
+def test_a_new_response_far_beyond_the_fitted_ones_is_not_scored_as_the_largest(ceiling):
+    rng = np.random.default_rng(0)
+    responses = (rng.normal(90, 4, (30, 1)) + np.outer([7, -5] * 15, range(1, 7)) + rng.normal(0, 3, (30, 6))).round()
+    responses = responses.clip(max=ceiling)
+    model = build_model(POPULATIONS["trajectory"][0], responses)
+    assert model.family.censoring.ceiling == ceiling
+    rows = np.tile(responses[responses[:, -1].argmax()], (2, 1))
+    rows[1, -1] = 9000
+    frame = pl.DataFrame(rows, [f"y{t}" for t in range(6)], orient="row").with_columns(id=pl.int_range(2))
+    assert classify(model, fit_converged(model), frame)["class"].to_list() == ["up", "contaminant"]
 
 
 def test_a_new_participant_far_from_every_class_is_flagged():

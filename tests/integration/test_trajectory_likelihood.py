@@ -132,6 +132,17 @@ def test_censored_responses_match_numerical_integration():
     assert error.max() < 0.05
 
 
+def test_only_responses_at_an_inferred_pile_up_are_censored():
+    grid = [1, 2, 3, 4, 5]
+    responses = [[93 + j, 99, 101 + j, 104 + j, 110] for j in range(6)] + [[95, 101, 107, 112, 119]]
+    model, scores = score_rows([(grid, own) for own in responses])
+    assert (model.family.censoring.floor, model.family.censoring.ceiling) == (-np.inf, 110)
+    at_ceiling = np.log(compute_class_densities(grid, responses[0], grid, VALUES, upper=110)) + np.log(0.999)
+    beyond_ceiling = np.log(compute_class_densities(grid, responses[-1], grid, VALUES)) + 2 * np.log(0.001)
+    assert scores.log_evidence[0, :2] == pytest.approx(at_ceiling[:2], abs=0.01)
+    assert scores.log_evidence[-1, :2] == pytest.approx(beyond_ceiling[:2], abs=0.01)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_gradients_match_differences_with_censoring_and_unequal_lengths(seed):
     grid = [1, 2, 3, 4, 5]

@@ -11,6 +11,7 @@ from support.trials import (
     CHOICE,
     EVIDENCE,
     JUDGMENT,
+    build_trial_frame,
     build_trial_model,
     simulate_choice_frame,
     simulate_evidence_frame,
@@ -177,6 +178,30 @@ def test_interpolated_residuals_match_numerical_integration():
         responses, means = trials.select("response", "first").to_numpy().T
         densities = compute_judgment_likelihoods(responses, means, noise, 0.07, "identity", True)
         assert scores.log_evidence[unit, 0] == pytest.approx(logsumexp(np.log(densities).sum(0) + log_weight), abs=0.01)
+
+
+def test_judgments_without_bounds_match_numerical_integration():
+    frame, rng = build_trial_frame([150] * 10), np.random.default_rng(0)
+    means = rng.uniform(0, 100, len(frame))
+    responses = rng.normal(means, 8).round().clip(max=90)
+    responses[:2] = 9000, -60
+    frame = frame.with_columns(first=means, response=responses)
+    model = build_trial_model(JUDGMENT, frame, bounds=None, classes={"first": {"predict": "first"}})
+    _, scores = score_values(model, noise_mean=8, noise_sd=4, lapse_rate=0.07)
+    table = model.family._residual_table
+    assert table.weights.shape[1] < table.weights.shape[0] / 3
+
+    low, high = np.sort(responses)[38] - 0.5, 90.5
+    tail, noise = stats.lomax(3, scale=0.3 * (high - low)), NOISE_GRID * 40
+    normal = stats.norm(means[:, None], np.hypot(noise, 12**-0.5))
+    lapse = tail.pdf(np.abs(responses - responses.clip(low, high))) / 12
+    lapse[responses == 90] = (1 / (high - low) + 0.1) / 1.2
+    densities = np.where(responses[:, None] == 90, normal.sf(89.5), normal.pdf(responses[:, None]))
+    weight = np.select([responses == 90, responses > 90], [0.999, 0.001], 1)
+    log_densities = np.log(weight[:, None] * (0.93 * densities + 0.07 * lapse[:, None])).reshape(10, 150, -1)
+    log_prior = stats.norm.logpdf(noise, 8, 4) - logsumexp(stats.norm.logpdf(noise, 8, 4))
+    assert scores.log_evidence[:, 0] == pytest.approx(logsumexp(log_densities.sum(1) + log_prior, axis=1), abs=0.01)
+    assert scores.log_evidence[:, 1] == pytest.approx(np.log(weight * lapse).reshape(10, -1).sum(axis=1), abs=0.01)
 
 
 def test_imported_evidence_is_mixed_by_the_shares():

@@ -125,6 +125,8 @@ def _simulate_study(
     has_contaminant = bool((classes == len(spec.classes)).any())
     family = _build_simulator(spec, design, has_contaminant, template)
     values = _resolve_values(family, population, rng)
+    if values.get("lapse_rate") and spec.data_layout.response == "number" and not (spec.bounds or template):
+        raise StratmixError("lapses are uniform on the scale, so give the analysis `bounds`.")
     rounding = population.rounding or {family.resolution or UNROUNDED_STEP: 1}
     weight = np.array(list(rounding.values()))
     step = rng.choice(list(rounding), len(participants), p=weight / weight.sum())[design.unit_participant]
@@ -147,7 +149,9 @@ def _build_simulator(
             if has_contaminant:
                 raise StratmixError("contaminants respond uniformly on the scale, so give the analysis `bounds`.")
     changes = {key: value for key, value in changes.items() if key in type(spec).model_fields}
-    return FAMILIES[spec.kind](spec.model_copy(update=changes), design, None)
+    # The design repeats the template's participants, whose extreme responses would then look like pile-ups.
+    reference = template if spec.data_layout.response == "number" else None
+    return FAMILIES[spec.kind](spec.model_copy(update=changes), design, reference)
 
 
 def _resolve_values(family: ResponseFamily, population: Population, rng: np.random.Generator) -> Values:

@@ -51,7 +51,9 @@ class JudgmentSpec(TrialSpec):
     lapse: LapsePrior = Field(default_factory=LapsePrior)
     """The prior of the lapse rate."""
     censoring: bool | None = None
-    """Take a response at a bound to mean at or beyond it; by default as `robust`."""
+    """Take a response at a bound, or without `bounds` at a pile-up, to mean at or beyond it; by default as `robust`."""
+    extremes_as_bounds: bool = False
+    """Without `bounds`, use the smallest and largest response. Only for reproducing results of version 0.2."""
 
     def build_family_layout(self) -> DataLayout:
         return DataLayout("trials", bounds=self.bounds, numeric_predictors=self.list_expressions("predict"))

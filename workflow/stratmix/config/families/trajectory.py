@@ -70,7 +70,9 @@ class TrajectorySpec(AnalysisSpec):
     autocorrelation: bool | None = None
     """Give the residuals a first-order autoregressive correlation; by default as `robust`."""
     censoring: bool | None = None
-    """Take a response at a bound to mean at or beyond it; by default as `robust`."""
+    """Take a response at a bound, or without `bounds` at a pile-up, to mean at or beyond it; by default as `robust`."""
+    extremes_as_bounds: bool = False
+    """Without `bounds`, use the smallest and largest response. Only for reproducing results of version 0.2."""
 
     def build_family_layout(self) -> DataLayout:
         curves = (shape.curve for shape in self.classes.values() if isinstance(shape.curve, str))

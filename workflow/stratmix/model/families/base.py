@@ -140,7 +140,11 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
         """The response scale's step; None if the responses are not numbers."""
         if self.spec.data_layout.response != "number":
             return None
-        return self.spec.resolution or infer_resolution(self.reference.observations["response"].to_numpy())
+        return self.spec.resolution or infer_resolution(self._select_resolution_sample())
+
+    def _select_resolution_sample(self) -> np.ndarray:
+        """Return the fitted responses that the resolution is inferred from."""
+        return self.reference.observations["response"].to_numpy()
 
     def derive_values(self, values: Values) -> Values:
         """Return the parameters that have no prior. The arrays of `values` may have leading dimensions."""

@@ -23,7 +23,7 @@ def compute_residual_statistics(design: JudgmentDesign, values: Values, response
 
     means = np.array(list(design.compute_means(values).values()))
     if scale.censoring:
-        means = means.clip(*scale.apply_link(np.array([scale.low, scale.high])))
+        means = means.clip(*scale.apply_link(np.array(scale.censoring_limits)))
     residuals = scale.apply_link(responses) - means
     distances = average_units(np.abs(residuals))
     own = (distances.argmin(axis=0)[unit], np.arange(len(unit)))

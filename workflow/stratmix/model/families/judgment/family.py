@@ -12,7 +12,7 @@ from stratmix.model.families.judgment.checks import compute_residual_statistics
 from stratmix.model.families.judgment.design import JudgmentDesign, require_link_domain
 from stratmix.model.families.judgment.methods import describe_judgment_methods
 from stratmix.model.families.judgment.residuals import Residuals, ResidualTable, build_residual_table
-from stratmix.model.families.judgment.scale import JudgmentScale
+from stratmix.model.families.judgment.scale import JudgmentScale, UnboundedJudgmentScale
 from stratmix.model.families.noise import choose_node_count, sample_noise
 from stratmix.model.families.resolution import round_to_step
 from stratmix.model.families.trials import (
@@ -23,6 +23,7 @@ from stratmix.model.families.trials import (
     describe_differences,
     list_splits,
 )
+from stratmix.model.families.unbounded import UnboundedScale, drop_outliers, get_responses
 from stratmix.model.families.views import FamilyFigure, Scatter, UnitValues
 from stratmix.model.parameters import (
     ZERO_INDEX,
@@ -56,8 +57,28 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
                 f"The response scale runs from {low:g} to {high:g} in steps of {self.resolution:g}, which is too few "
                 "values for judgments. Give `bounds` and `resolution`, or use `kind: choice`."
             )
-        scale = JudgmentScale(spec.link, low, high, self.resolution, spec.resolve_robust_part(spec.censoring))
+        if unbounded := self.unbounded_scale:
+            is_censored = bool(np.isfinite(unbounded.censoring.thresholds).any())
+            scale: JudgmentScale = UnboundedJudgmentScale(
+                spec.link, unbounded.low, unbounded.high, self.resolution, is_censored, unbounded
+            )
+        else:
+            scale = JudgmentScale(spec.link, low, high, self.resolution, spec.resolve_robust_part(spec.censoring))
         return JudgmentDesign(spec, self.dataset, scale)
+
+    @cached_property
+    def unbounded_scale(self) -> UnboundedScale | None:
+        """None if the scale has ends."""
+        spec = self.spec
+        if spec.bounds or spec.extremes_as_bounds:
+            return None
+        assert self.resolution
+        allows_censoring, minimum = spec.resolve_robust_part(spec.censoring), 0 if spec.link == "log" else -np.inf
+        return UnboundedScale.from_dataset(self.reference, self.resolution, allows_censoring, minimum)
+
+    def _select_resolution_sample(self) -> np.ndarray:
+        responses, participant = get_responses(self.reference)
+        return responses if self.spec.bounds or self.spec.extremes_as_bounds else drop_outliers(responses, participant)
 
     @cached_property
     def switch_simulator(self) -> SwitchSimulator:
@@ -112,7 +133,7 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
     def _residual_table(self) -> ResidualTable:
         design, scale = self.design, self.design.scale
         side, lapse_density = scale.find_censored(self.responses), scale.compute_lapse_density(self.responses)
-        linked = np.choose(side + 1, [scale.limits[0], scale.apply_link(self.responses), scale.limits[1]])
+        linked = np.choose(side + 1, [scale.thresholds[0], scale.apply_link(self.responses), scale.thresholds[1]])
         by_class = {}
         for class_index, prediction in design.linked_predictions.items():
             has_coefficient = class_index in design.priors["coefficient"]
@@ -176,9 +197,12 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
         is_lapse, is_contaminant = rng.random(len(unit)) < values["lapse_rate"], active == len(self.classes)
         responses[is_lapse] = scale.sample_lapses(int(is_lapse.sum()), rng)
         responses[is_contaminant] = scale.sample_contaminants(int(is_contaminant.sum()), rng)
+        if step is not None:
+            responses = round_to_step(responses, np.broadcast_to(step, self.unit_count)[unit])
+        if self.unbounded_scale:
+            return self.unbounded_scale.censoring.censor_responses(responses, rng)
         if step is None:
             return np.choose(scale.find_censored(responses) + 1, [scale.low, responses, scale.high])
-        responses = round_to_step(responses, np.broadcast_to(step, self.unit_count)[unit])
         return responses.clip(scale.low, scale.high) if scale.censoring or self.spec.bounds else responses
 
     def summarise_units(self, responses: np.ndarray) -> UnitValues:
@@ -204,10 +228,11 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
         return {"predictions": FamilyFigure(view, caption)} if panels else {}
 
     def describe_methods(self) -> str:
-        return describe_judgment_methods(self.design, self.noise_scale)
+        return describe_judgment_methods(self.design, self.noise_scale, self.unbounded_scale)
 
     def describe_design(self) -> list[str]:
-        return describe_differences(self.dataset, self.design.predict_at_prior(), self.design.scale.resolution / 2)
+        lines = describe_differences(self.dataset, self.design.predict_at_prior(), self.design.scale.resolution / 2)
+        return [*(self.unbounded_scale.describe_design(self.responses) if self.unbounded_scale else ()), *lines]
 
     def validate_data(self) -> None:
         require_link_domain(self.dataset, self.design.scale, self.responses, "the response")

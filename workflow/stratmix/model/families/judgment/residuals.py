@@ -80,6 +80,8 @@ def build_residual_table(by_class: dict[int, Residuals], rounding_sd: float) -> 
     distinct_index = dict(zip(by_class, inverse.reshape(len(by_class), -1), strict=True))
     weights = sparse.eye_array(len(first), format="csr")
     is_fixed = (distinct.scaled_class < 0) & (distinct.side == 0) & (distinct.lapse_density > 0)
+    # The grid has one lapse density, that of the uniform part.
+    is_fixed &= distinct.lapse_density == distinct.lapse_density[is_fixed].max(initial=0)
     if is_fixed.sum() <= MAX_EXACT_RESIDUALS:
         return ResidualTable(distinct, distinct_index, weights)
 

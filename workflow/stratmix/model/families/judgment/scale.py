@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from stratmix.model.families.unbounded import TailedUniform, UnboundedScale
+
 
 @dataclass(frozen=True)
 class JudgmentScale:
@@ -55,6 +57,16 @@ class JudgmentScale:
         """The range of responses that are not censored, on the link scale."""
         return self.apply_link(np.array([self.low + self._margin, self.high - self._margin]))
 
+    @property
+    def thresholds(self) -> np.ndarray:
+        """The link-scale values beyond which a latent response is censored."""
+        return self.limits
+
+    @property
+    def censoring_limits(self) -> tuple[float, float]:
+        """The responses that are recorded for censored ones."""
+        return self.low, self.high
+
     @cached_property
     def rounding_sd(self) -> float:
         """The SD of the rounding error on the link scale, at the middle of that scale."""
@@ -99,3 +111,45 @@ class JudgmentScale:
     def sample_contaminants(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Return unrounded responses of the contaminant class."""
         return rng.uniform(self.low - self._margin, self.high + self._margin, size)
+
+
+@dataclass(frozen=True)
+class UnboundedJudgmentScale(JudgmentScale):
+    """A scale without `bounds`. `low` and `high` are the central range, beyond which lapses have Pareto tails."""
+
+    unbounded: UnboundedScale
+
+    @cached_property
+    def limits(self) -> np.ndarray:
+        """The range in which lapses are uniform, on the link scale."""
+        return self.apply_link(np.array([self.unbounded.contaminant.low, self.unbounded.contaminant.high]))
+
+    @property
+    def thresholds(self) -> np.ndarray:
+        thresholds = np.array(self.unbounded.censoring.thresholds)
+        return np.where(np.isfinite(thresholds), self.apply_link(thresholds), thresholds)
+
+    @property
+    def censoring_limits(self) -> tuple[float, float]:
+        return self.unbounded.censoring.floor, self.unbounded.censoring.ceiling
+
+    def find_censored(self, responses: np.ndarray) -> np.ndarray:
+        return self.unbounded.censoring.find_sides(responses)
+
+    def compute_log_jacobian(self, responses: np.ndarray) -> np.ndarray:
+        return super().compute_log_jacobian(responses) + self.unbounded.censoring.compute_log_weights(responses)
+
+    def compute_lapse_density(self, responses: np.ndarray) -> np.ndarray:
+        lapse = TailedUniform(*self.limits)
+        below, above = lapse.compute_tail_probabilities(*self.thresholds)
+        density = lapse.compute_density(self.apply_link(responses))
+        return np.choose(self.find_censored(responses) + 1, [below, density, above])
+
+    def compute_contaminant_density(self, responses: np.ndarray) -> np.ndarray:
+        return self.unbounded.compute_contaminant_density(responses)
+
+    def sample_lapses(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return self.invert_link(TailedUniform(*self.limits).sample_values(size, rng))
+
+    def sample_contaminants(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        return self.unbounded.contaminant.sample_values(size, rng)

@@ -9,11 +9,13 @@ import polars as pl
 from stratmix.config.families.trajectory import TrajectorySpec
 from stratmix.errors import StratmixError
 from stratmix.model.families.base import Components, Discrepancies, ResponseFamily, TestStatistic
+from stratmix.model.families.censoring import Censoring
 from stratmix.model.families.noise import choose_node_count, sample_noise
 from stratmix.model.families.resolution import round_to_step
 from stratmix.model.families.trajectory import settings, validation
 from stratmix.model.families.trajectory.blocks import BlockLayout
 from stratmix.model.families.trajectory.paths import Paths, build_paths, centre_rows
+from stratmix.model.families.unbounded import UnboundedScale, drop_outliers, get_responses
 from stratmix.model.families.views import Curves, UnitValues
 from stratmix.model.parameters import ZERO_INDEX, Parameter, ValueIndex, Values
 
@@ -35,8 +37,23 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
         return build_paths(self.spec, self.dataset, self.reference)
 
     @cached_property
+    def unbounded_scale(self) -> UnboundedScale | None:
+        """None if the scale has ends, or if no part of the model depends on the scale."""
+        spec = self.spec
+        allows_censoring = spec.resolve_robust_part(spec.censoring)
+        if spec.bounds or spec.extremes_as_bounds or not (allows_censoring or spec.has_contaminant):
+            return None
+        return UnboundedScale.from_dataset(self.reference, self.step, allows_censoring)
+
+    def _select_resolution_sample(self) -> np.ndarray:
+        responses, participant = get_responses(self.reference)
+        if self.spec.bounds or self.spec.extremes_as_bounds or not self.spec.robust:
+            return responses
+        return drop_outliers(responses, participant)
+
+    @cached_property
     def scale_ends(self) -> tuple[float, float]:
-        """`bounds`, or else the smallest and largest fitted response."""
+        """`bounds`, or else the smallest and largest fitted response. Unused with an `unbounded_scale`."""
         responses = self.reference.observations["response"].to_numpy()
         return self.spec.bounds or (responses.min(), responses.max())
 
@@ -46,8 +63,11 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
         return self.resolution
 
     @cached_property
-    def is_censored(self) -> bool:
-        return self.spec.resolve_robust_part(self.spec.censoring) and np.ptp(self.scale_ends) > self.step
+    def censoring(self) -> Censoring:
+        if self.unbounded_scale:
+            return self.unbounded_scale.censoring
+        is_censored = self.spec.resolve_robust_part(self.spec.censoring) and np.ptp(self.scale_ends) > self.step
+        return Censoring(self.step, *self.scale_ends) if is_censored else Censoring(self.step)
 
     @cached_property
     def time_step(self) -> float:
@@ -80,29 +100,24 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
             coefficients += self._expand_classes(name, values.get(name), 0.0).T[cell]
         return coefficients
 
-    def _get_censoring_thresholds(self) -> tuple[float, float]:
-        """Return the limits beyond which a response is rounded to an end of the scale."""
-        low, high = self.scale_ends
-        return (low + self.step / 2, high - self.step / 2) if self.is_censored else (-np.inf, np.inf)
-
     @cached_property
     def _layout(self) -> BlockLayout:
-        low, high = self._get_censoring_thresholds()
-        side = self.paths.pad((self.responses > high).astype(int) - (self.responses < low))
+        side = self.paths.pad(self.censoring.find_sides(self.responses))
         return BlockLayout(self.paths, np.column_stack([np.zeros(len(side)), *self._unit_cells.values()]), side)
 
     @cached_property
     def components(self) -> Components:
         paths, (unit, path) = self.paths, self._layout.components
         pattern = paths.pattern[unit]
+        log_weight = np.bincount(self.dataset.observation_unit, self.censoring.compute_log_weights(self.responses))
         columns = [
             unit,
             paths.class_index[path],
-            np.log(paths.probability[pattern, path]),
+            np.log(paths.probability[pattern, path]) + log_weight[unit],
             paths.change_time[pattern, path],
         ]
         if self.spec.has_contaminant:
-            log_density = -paths.is_observed.sum(axis=1) * np.log(np.ptp(self.scale_ends) + self.step)
+            log_density = self._compute_contaminant_log_density()
             extra = np.broadcast_arrays(np.arange(self.unit_count), len(self.classes), log_density, np.nan)
             columns = [np.concatenate(pair) for pair in zip(columns, extra, strict=True)]
         return Components(*columns)
@@ -110,8 +125,23 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
     def choose_node_count(self, values: Values | None) -> int:
         return choose_node_count(values, self.step / np.sqrt(12), self.paths.is_observed.shape[1])
 
+    def _compute_contaminant_log_density(self) -> np.ndarray:
+        """Return the log density of each unit's responses."""
+        if scale := self.unbounded_scale:
+            return np.bincount(self.dataset.observation_unit, np.log(scale.compute_contaminant_density(self.responses)))
+        return -self.paths.is_observed.sum(axis=1) * np.log(np.ptp(self.scale_ends) + self.step)
+
+    def _sample_contaminants(self, size: tuple[int, int], rng: np.random.Generator) -> np.ndarray:
+        if self.unbounded_scale:
+            return self.unbounded_scale.contaminant.sample_values(size, rng)
+        low, high = self.scale_ends
+        if low == high:
+            raise StratmixError("Simulated contaminants are uniform on the response scale. Give `bounds`.")
+        return rng.uniform(low - self.step / 2, high + self.step / 2, size)
+
     def build_stan_data(self, selected: np.ndarray, index: ValueIndex) -> dict[str, Any]:
-        response = self.paths.pad(self.responses.clip(*self._get_censoring_thresholds()))
+        low, high = self.censoring.thresholds
+        response = self.paths.pad(np.choose(self.censoring.find_sides(self.responses) + 1, [low, self.responses, high]))
         selected = selected[selected < len(self._layout.components[0])]
         data, unit, path = self._layout.build_stan_data(selected, response, self.time_step)
         classes = self.paths.coefficient_class[path]
@@ -158,17 +188,13 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
     def simulate_responses(
         self, values: Values, classes: np.ndarray, rng: np.random.Generator, step: np.ndarray | float | None
     ) -> np.ndarray:
-        is_contaminant, (low, high) = classes == len(self.classes), self.scale_ends
+        is_contaminant = classes == len(self.classes)
         responses = self.simulate_uncensored(values, np.where(is_contaminant, 0, classes), rng, step is not None)
         if is_contaminant.any():
-            if low == high:
-                raise StratmixError("Simulated contaminants are uniform on the response scale. Give `bounds`.")
-            size = (is_contaminant.sum(), responses.shape[1])
-            responses[is_contaminant] = rng.uniform(low - self.step / 2, high + self.step / 2, size)
+            responses[is_contaminant] = self._sample_contaminants((is_contaminant.sum(), responses.shape[1]), rng)
         if step is not None:
             responses = round_to_step(responses, np.reshape(step, (-1, 1)))
-        responses = responses[self.paths.is_observed]
-        return responses.clip(low, high) if self.is_censored else responses
+        return self.censoring.censor_responses(responses[self.paths.is_observed], rng)
 
     def summarise_units(self, responses: np.ndarray) -> UnitValues:
         last = self.paths.is_observed.sum(axis=1).cumsum() - 1
@@ -189,6 +215,8 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
 
     def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
         paths, (low, high) = self.paths, self.spec.bounds or (responses.min(), responses.max())
+        if self.censoring.is_inferred:  # A response beyond a pile-up must not conceal it.
+            low, high = max(low, self.censoring.floor), min(high, self.censoring.ceiling)
         residual = self.compute_residuals(self.compute_coefficients(values), responses)[1]
         counts, squares = paths.is_observed.sum(axis=1), np.vecdot(residual, residual)
         distance = np.sqrt(squares / np.maximum(counts - 1, 1))
@@ -219,13 +247,19 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
         return settings.build_one_class_spec(self.spec) if len(self.classes) > 1 else None
 
     def describe_methods(self) -> str:
-        return settings.describe_methods(self.spec, self.dataset, self.step, self.scale_ends)
+        sentences = [settings.describe_methods(self.spec, self.dataset, self.step)]
+        if self.spec.resolve_robust_part(self.spec.censoring):
+            sentences.append(self.censoring.describe_limits())
+        if self.unbounded_scale and self.spec.has_contaminant:
+            sentences.append(f"Contaminants' responses were uniform {self.unbounded_scale.describe_range()}.")
+        return " ".join(sentences)
 
     def describe_design(self) -> list[str]:
         times = self.dataset.times
         return [
             f"Responses from {self.responses.min():g} to {self.responses.max():g}, "
-            f"at {len(times):,} times from {times[0]:g} to {times[-1]:g}."
+            f"at {len(times):,} times from {times[0]:g} to {times[-1]:g}.",
+            *(self.unbounded_scale.describe_design(self.responses) if self.unbounded_scale else ()),
         ]
 
     def validate_data(self) -> None:

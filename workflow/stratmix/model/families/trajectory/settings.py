@@ -85,7 +85,7 @@ def build_one_class_spec(spec: TrajectorySpec) -> TrajectorySpec:
     return spec.model_copy(update=changes | {"groups": {}, "contrasts": [], "baseline": None, "membership": None})
 
 
-def describe_methods(spec: TrajectorySpec, dataset: Dataset, resolution: float, ends: tuple[float, float]) -> str:
+def describe_methods(spec: TrajectorySpec, dataset: Dataset, resolution: float) -> str:
     scales, scale = get_random_effect_scales(spec, dataset), spec.scale or spec.intercept.sd
 
     def describe_class(name: str, shape: TrajectoryClass) -> str:
@@ -111,6 +111,4 @@ def describe_methods(spec: TrajectorySpec, dataset: Dataset, resolution: float, 
             "Residuals were first-order autoregressive, with a correlation ~ "
             f"Uniform(0, {MAX_AUTOCORRELATION:g}) at the median time step."
         )
-    if spec.resolve_robust_part(spec.censoring):
-        sentences.append(f"Responses of {ends[0]:g} and {ends[1]:g} were treated as censored.")
     return " ".join(sentences)
