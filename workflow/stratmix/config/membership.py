@@ -51,6 +51,8 @@ class Regression(Section):
     """Column names joined by `+`, `*` and `:`. Quote a name that has other characters with backticks."""
     scale: PositiveFloat = 1
     """The prior SD of each pairwise log odds."""
+    contrasts_only: bool = False
+    """Let no term include its absent lower-order terms. Only for reproducing results of version 0.2."""
 
     @field_validator("formula")
     @classmethod

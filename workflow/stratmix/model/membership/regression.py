@@ -1,22 +1,24 @@
 """Multinomial logistic regression of class membership on factors and covariates."""
 
 from functools import cached_property
-from itertools import combinations, product
+from itertools import chain, combinations, product
+from math import prod
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from stratmix.config.membership import Regression
+from stratmix.config.membership import Regression, Term
 from stratmix.errors import StratmixError
+from stratmix.formatting import format_list
+from stratmix.model.families.trials import index_distinct_rows
+from stratmix.model.membership.averaging import average_shares, estimate_shares
 from stratmix.model.membership.base import MembershipModel, sample_categorical
+from stratmix.model.membership.coding import ColumnBlock, assign_subterms, list_column_blocks
 from stratmix.model.parameters import Dirichlet, Normal, Parameter, Values
 
 MAX_DESIGN_COLUMNS = 64
 GRID_SIZE = 21
-MAX_AVERAGED_ROWS = 256
-"""Shares are averaged over the distinct rows of covariates or, beyond this many, over as many cluster means."""
-CHUNK_SIZE = 4_000_000
 
 type Variables = dict[str, np.ndarray]
 """Formula column -> level indices of a factor, or values of a covariate."""
@@ -40,8 +42,20 @@ class RegressionMembership(MembershipModel):
     def variables(self) -> Variables:
         return {name: self.dataset.get_variable(name).to_physical().to_numpy() for name in self.settings.columns}
 
-    def _encode_variable(self, name: str, values: np.ndarray) -> np.ndarray:
-        """Return a covariate standardised, or a factor's orthonormal Helmert contrasts divided by sqrt(2)."""
+    @cached_property
+    def _term_blocks(self) -> dict[Term, list[ColumnBlock]]:
+        terms = self.settings.terms
+        if self.settings.contrasts_only:
+            return {term: [ColumnBlock(term)] for term in terms}
+        # A term with n factors spans at least 2^n - 1 columns, whose enumeration must stay cheap.
+        _check_column_count(max(2 ** len(self.factor_levels.keys() & term) - 1 for term in terms))
+        subterms = assign_subterms(terms, self.factor_levels)
+        return {term: list_column_blocks(term, subterms[term]) for term in terms}
+
+    def _encode_variable(self, name: str, values: np.ndarray, has_indicators: bool) -> np.ndarray:
+        """Return a covariate standardised, or a factor's indicators or orthonormal Helmert contrasts over sqrt(2)."""
+        if has_indicators:
+            return np.eye(len(self.factor_levels[name]))[values]
         if name not in self.factor_levels:
             sample = self.reference.get_variable(name).to_numpy()
             return ((values - sample.mean()) / sample.std(ddof=1))[:, None]
@@ -51,22 +65,33 @@ class RegressionMembership(MembershipModel):
 
     def build_design(self, variables: Variables) -> np.ndarray:
         """Return the (rows, columns) design matrix, without an intercept."""
-        encoded = {name: self._encode_variable(name, values).T for name, values in variables.items()}
-        columns = (parts for term in self.settings.terms for parts in product(*(encoded[name] for name in term)))
-        return np.column_stack([np.prod(parts, axis=0) for parts in columns])
+        columns = []
+        for block in chain.from_iterable(self._term_blocks.values()):
+            encoded = (self._encode_variable(x, variables[x], x in block.indicators).T for x in block.variables)
+            columns += [np.prod(parts, axis=0) for parts in product(*encoded)]
+        return np.column_stack(columns)
 
     @cached_property
     def design(self) -> np.ndarray:
         return self.build_design(self.variables)
 
+    def _label_columns(self, name: str, block: ColumnBlock) -> list[str]:
+        if not (levels := self.factor_levels.get(name)):
+            return [name]
+        if name in block.indicators:
+            return [f"{name} ({level})" for level in levels]
+        return [f"{name} ({level} vs {' and '.join(levels[:i])})" for i, level in enumerate(levels) if i]
+
     @cached_property
     def _column_names_by_term(self) -> dict[str, list[str]]:
-        def label_columns(name: str) -> list[str]:
-            if not (levels := self.factor_levels.get(name)):
-                return [name]
-            return [f"{name} ({level} vs {' and '.join(levels[:i])})" for i, level in enumerate(levels) if i]
-
-        return {":".join(term): list(map(":".join, product(*map(label_columns, term)))) for term in self.settings.terms}
+        return {
+            ":".join(term): [
+                ":".join(labels)
+                for block in blocks
+                for labels in product(*(self._label_columns(name, block) for name in block.variables))
+            ]
+            for term, blocks in self._term_blocks.items()
+        }
 
     @property
     def column_names(self) -> list[str]:
@@ -87,45 +112,13 @@ class RegressionMembership(MembershipModel):
             Parameter("beta", Normal(0, self.settings.scale / np.sqrt(2)), {"column": self.column_names} | classes),
         ]
 
-    def _compute_probabilities(self, base_share: np.ndarray, beta: np.ndarray, design: np.ndarray) -> np.ndarray:
-        """Return (..., classes, rows) class probabilities."""
-        weight = np.exp(beta.swapaxes(-1, -2) @ design.T) * base_share[..., None]
-        return weight / weight.sum(axis=-2, keepdims=True)
-
-    @cached_property
-    def _representative_rows(self) -> tuple[Variables, np.ndarray]:
-        """Rows of variables that stand for the whole sample, and their weights.
-
-        In a large sample, rows with equal factor levels are split at the median of their widest covariate until
-        there are `MAX_AVERAGED_ROWS` clusters. Their means leave an error of second order in the clusters' width.
-        """
-        table = np.column_stack(list(self.variables.values())).astype(float)
-        is_factor = np.array([name in self.factor_levels for name in self.variables])
-        rows, counts = np.unique(table, axis=0, return_counts=True)
-        if len(rows) > MAX_AVERAGED_ROWS:
-            cell = np.unique(table * is_factor, axis=0, return_inverse=True)[1]
-            clusters = [table[cell == index] for index in range(cell.max() + 1)]
-            scale = table.std(axis=0) + 1e-300
-            while 2 * len(clusters) <= MAX_AVERAGED_ROWS:
-                ordered = (each[each[:, (each.std(axis=0) / scale).argmax()].argsort()] for each in clusters)
-                clusters = [half for each in ordered for half in np.array_split(each, min(2, len(each)))]
-            rows, counts = np.array([each.mean(axis=0) for each in clusters]), np.array(list(map(len, clusters)))
-        columns = zip(self.variables, rows.T, is_factor, strict=True)
-        variables = {name: column.round().astype(int) if factor else column for name, column, factor in columns}
-        return variables, counts / counts.sum()
-
-    def _average_shares(self, values: Values, fixed: dict[str, Any]) -> np.ndarray:
-        """Return (..., classes) shares over the sample, with the variables in `fixed` set for everyone."""
-        variables, weight = self._representative_rows
-        design = self.build_design(variables | {name: np.full(len(weight), value) for name, value in fixed.items()})
-        design, row = np.unique(design, axis=0, return_inverse=True)
-        base_share = values["base_share"].reshape(-1, len(self.classes))
-        beta = values["beta"].reshape(len(base_share), -1, len(self.classes))
-        chunks = np.array_split(np.arange(len(beta)), 1 + base_share.size * len(design) // CHUNK_SIZE)
-        shares = [
-            self._compute_probabilities(base_share[i], beta[i], design) @ np.bincount(row, weight) for i in chunks
-        ]
-        return np.concatenate(shares).reshape(values["base_share"].shape)
+    def _build_distinct_rows(self, fixed: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the distinct design rows with the variables in `fixed` set for everyone, and their proportions."""
+        free = [name for name in self.variables if name not in fixed]
+        first, row = index_distinct_rows(np.zeros(len(self.design)), *(self.variables[name] for name in free))
+        variables = {name: self.variables[name][first] for name in free}
+        design = self.build_design(variables | {name: np.full(len(first), value) for name, value in fixed.items()})
+        return design, np.bincount(row) / len(row)
 
     def derive_values(self, values: Values) -> Values:
         """Return each condition's shares, averaged over the whole sample's other variables."""
@@ -135,7 +128,9 @@ class RegressionMembership(MembershipModel):
         # A factor belongs to the conditions if each of them has only one of its levels.
         factors = {name: x for name, x in factors.items() if all(np.ptp(x[arm == g]) == 0 for g in conditions)}
         shares = [
-            self._average_shares(values, {name: x[(arm == g).argmax()] for name, x in factors.items()})
+            average_shares(
+                values, *self._build_distinct_rows({name: x[(arm == g).argmax()] for name, x in factors.items()})
+            )
             for g in range(len(self.dataset.arms))
         ]
         return {"share": np.stack(shares, axis=-2)}
@@ -147,7 +142,8 @@ class RegressionMembership(MembershipModel):
         else:
             sample = self.variables[variable]
             grid = labels = np.linspace(sample.min(), sample.max(), GRID_SIZE).tolist()
-        return labels, np.stack([self._average_shares(values, {variable: point}) for point in grid], axis=-2)
+        shares = [estimate_shares(values, *self._build_distinct_rows({variable: point})) for point in grid]
+        return labels, np.stack(shares, axis=-2)
 
     def build_stan_data(self, index: dict[str, np.ndarray]) -> dict[str, Any]:
         design, row = np.unique(self.design, axis=0, return_inverse=True)
@@ -163,28 +159,30 @@ class RegressionMembership(MembershipModel):
         return np.column_stack([self.dataset.participants["arm"].to_numpy(), self.design])
 
     def sample_classes(self, values: Values, rng: np.random.Generator) -> np.ndarray:
-        return sample_categorical(self._compute_probabilities(values["base_share"], values["beta"], self.design).T, rng)
+        weight = np.exp(self.design @ values["beta"]) * values["base_share"]
+        return sample_categorical(weight / weight.sum(axis=1, keepdims=True), rng)
 
     def describe_methods(self) -> str:
-        return (
+        nested = [":".join(term) for term, blocks in self._term_blocks.items() if blocks != [ColumnBlock(term)]]
+        text = (
             f"Class membership followed a multinomial logistic regression on {self.settings.formula}, with "
             "standardised covariates and orthonormal contrasts (±0.5 for two levels). Each pairwise log odds had a "
             f"Normal(0, {self.settings.scale:g}) prior, and the shares at the centre of the design a symmetric "
             f"Dirichlet({self.spec.concentration:g}) prior."
         )
+        if nested:
+            text += f" As in R, {format_list(nested)} also included the lower-order terms that the formula omits."
+        return text
 
     def validate_data(self) -> None:
         for name, values in self.variables.items():
             if np.ptp(values) == 0:
                 raise StratmixError(f"membership.formula: '{name}' is the same for everyone. Remove it.")
-        column_count = sum(
-            np.prod([len(self.factor_levels.get(name, "xx")) - 1 for name in term]) for term in self.settings.terms
-        )
-        if column_count > MAX_DESIGN_COLUMNS:
-            raise StratmixError(
-                f"membership.formula needs {column_count} design columns, and the limit is {MAX_DESIGN_COLUMNS}. "
-                "Remove interactions, merge levels, or check that each covariate holds only numbers."
-            )
+        sizes = dict.fromkeys(self.variables, 1) | {
+            name: len(levels) - 1 for name, levels in self.factor_levels.items()
+        }
+        blocks = chain.from_iterable(self._term_blocks.values())
+        _check_column_count(sum(prod(sizes[x] + (x in each.indicators) for x in each.variables) for each in blocks))
         for term in self.settings.terms:
             self._check_cells([name for name in term if name in self.factor_levels])
         self._check_collinearity()
@@ -213,3 +211,11 @@ class RegressionMembership(MembershipModel):
                 f"membership.formula: the terms {', '.join(map(repr, culprits))} are collinear, so their effects "
                 "cannot be told apart. Remove one."
             )
+
+
+def _check_column_count(column_count: int) -> None:
+    if column_count > MAX_DESIGN_COLUMNS:
+        raise StratmixError(
+            f"membership.formula needs at least {column_count} design columns, and the limit is {MAX_DESIGN_COLUMNS}. "
+            "Remove interactions, merge levels, or check that each covariate holds only numbers."
+        )
