@@ -54,5 +54,5 @@ def test_archived_config_means_robust_false(analysis):
     with zipfile.ZipFile(RESULTS / "archive.zip") as archive:
         raw = yaml.safe_load(archive.read("config.yaml"))
     raw["analyses"][analysis]["variants"] = {"coarse": {"resolution": 5}}
-    models = parse_config(migrate_config(raw), RESULTS).models[analysis]
+    models = parse_config(migrate_config(raw, 1), RESULTS).models[analysis]
     assert [spec.robust for spec in models.values()] == [False, False]

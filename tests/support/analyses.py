@@ -17,6 +17,7 @@ from stratmix.model.mixture import MixtureModel
 from stratmix.model.simulation import simulate_dataset
 
 FORMAT1_DIRECTORY = Path(__file__).parents[1] / "fixtures/format1"
+FORMAT2_DIRECTORY = FORMAT1_DIRECTORY.with_name("format2")
 ESTIMATE = {
     "kind": "estimate",
     "bounds": [0, 100],

@@ -38,6 +38,21 @@ def test_difference_is_judged_by_its_monte_carlo_error(tmp_path, table, archived
         compare_rows(tmp_path, table, archived, refused)
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_approximate_regression_shares_of_format_2_are_explained(tmp_path, version):
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results/effects.csv").write_text(HEADERS["effects"])
+    (tmp_path / "results/shares.csv").write_text(f"{HEADERS['shares']}\nA,low,0.206,0.2,0.21")
+    members = {
+        "stratmix.json": b'{"format": %d}' % version,
+        "results/effects.csv": HEADERS["effects"].encode(),
+        "results/shares.csv": f"{HEADERS['shares']}\nA,low,0.185,0.18,0.19".encode(),
+    }
+    with pytest.raises(StratmixError, match="low in A") as error:
+        compare_results(members, tmp_path)
+    assert ("0.2 approximated the shares" in str(error.value)) == (version == 2)
+
+
 def test_missing_row_is_named(tmp_path):
     with pytest.raises(StratmixError, match="no row for noise"):
         compare_rows(tmp_path, "parameters", "noise,8,1,2500", "other,8,1,2500")

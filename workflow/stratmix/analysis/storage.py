@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from stratmix.analysis.migration import migrate_fit, migrate_model
+from stratmix.analysis.migration import migrate_format1_fit, migrate_format1_model, migrate_format2_settings
 from stratmix.analysis.result import AnalysisResult, ComparisonResult, Finding
 from stratmix.config.loader import dump_spec, parse_spec
 from stratmix.data.storage import restore_dataset, save_dataset
@@ -18,7 +18,7 @@ from stratmix.errors import StratmixError
 from stratmix.inference.result import Fit, Scores
 from stratmix.model.mixture import MixtureModel
 
-FORMAT = 2
+FORMAT = 3
 FIT_METADATA = ("parameter_summary", "problems", "sampling")
 FIT_ARRAYS = ("class_counts", "scored_draws")
 FIT_GROUPS = ("posterior", "sample_stats", "tuning")
@@ -34,9 +34,11 @@ def save_model(model: MixtureModel, path: Path) -> None:
 def load_model(path: Path) -> MixtureModel:
     """Read what `save_model` wrote, in this format or an earlier one."""
     content = json.loads(path.read_bytes())
-    if _get_format(content, path) == 1:
-        return migrate_model(content)
-    return MixtureModel(parse_spec(content["spec"]), restore_dataset(content["dataset"]))
+    version = _get_format(content, path)
+    if version == 1:
+        return migrate_format1_model(content)
+    settings = migrate_format2_settings(content["spec"]) if version == 2 else content["spec"]
+    return MixtureModel(parse_spec(settings), restore_dataset(content["dataset"]))
 
 
 def save_fit(fit: Fit, path: Path) -> None:
@@ -55,7 +57,7 @@ def load_fit(path: Path, model: MixtureModel) -> Fit:
         arrays = dict(stored)
     metadata = json.loads(arrays.pop("facts").item())
     if _get_format(metadata, path) == 1:
-        return migrate_fit(metadata, arrays, model)
+        return migrate_format1_fit(metadata, arrays, model)
     content: dict[str, Any] = {name: {} for name in (*FIT_GROUPS, "scores")}
     for key, array in arrays.items():
         group, _, name = key.partition(".")

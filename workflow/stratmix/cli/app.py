@@ -91,15 +91,19 @@ def classify_file(
     condition: Annotated[str | None, typer.Option(help="Everyone's condition, in place of a column.")] = None,
 ) -> None:
     """Classify new participants from a finished fit."""
+    from stratmix.analysis.migration import describe_format2_extrapolation
     from stratmix.analysis.storage import open_fit
     from stratmix.pipeline.classify import classify_source
 
     _require_unused_path(out)
-    table, dataset = classify_source(*open_fit(results), file, condition)
+    model, fit = open_fit(results)
+    table, dataset = classify_source(model, fit, file, condition)
     if out:
         out.write_text(table.csv(), "utf-8", newline="")
     else:
         print(table.csv(), end="")
+    if warning := describe_format2_extrapolation(model, dataset):
+        print(warning, file=sys.stderr)
     for participant, reason in dataset.excluded:
         print(f"Left out {participant}: {reason}.", file=sys.stderr)
     print(f"Classified {dataset.participants.height}{f' into {out}' if out else ''}.", file=sys.stderr)

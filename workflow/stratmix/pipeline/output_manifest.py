@@ -17,12 +17,12 @@ from stratmix.config.loader import LoadedConfig
 from stratmix.errors import StratmixError
 from stratmix.pipeline import paths
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = ".stratmix-files.json"
 LOCK = ".stratmix.lock"
 # One file for each job, so that jobs on several nodes need no lock and a killed run leaves the others valid.
 CHECKSUM_DIRECTORY = ".stratmix-checksums"
-FORMAT_1_BACKUP = "backup-format-1"
+BACKUP_DIRECTORY = "backup-format-{version}"
 OTHER_DIRECTORY_ADVICE = "another directory with --out (for plain Snakemake, with -d)"
 
 
@@ -76,7 +76,7 @@ def lock_directory(root: Path, config: LoadedConfig, config_path: Path) -> Itera
     try:
         manifest, expected = check_ownership(root, config, config_path), list_config_outputs(config)
         _check_for_edits(root, expected)
-        _back_up_format_1(root)
+        _back_up_earlier_format(root)
         _write_json(root / MANIFEST, manifest)
         for path in map(Path, sorted(set(manifest["files"]) - expected)):
             if path.name == paths.CLEANED_DATA and (root / path).exists():
@@ -127,14 +127,14 @@ def _check_for_edits(root: Path, expected: set[str]) -> None:
         )
 
 
-def _back_up_format_1(root: Path) -> None:
-    """Copy the outputs of a format-1 run, whose manifest has no checksums that could show an edit."""
+def _back_up_earlier_format(root: Path) -> None:
+    """Copy the outputs and fits of an earlier format, because the same config may now give another model."""
     manifest = _read_manifest(root)
-    if not manifest or "format" in manifest:
+    if not manifest or (version := manifest.get("format", 1)) == FORMAT:
         return
-    backup = find_unused_path(root / FORMAT_1_BACKUP)
+    backup = find_unused_path(root / BACKUP_DIRECTORY.format(version=version))
     for name in manifest["files"]:
-        if (root / name).is_file() and Path(name).parent.name != "work":
+        if (root / name).is_file() and (Path(name).parent.name != "work" or name.endswith((paths.MODEL, paths.FIT))):
             (backup / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(root / name, backup / name)
     print(f"The results of an earlier version of stratmix are copied to {backup.absolute()}.", file=sys.stderr)

@@ -16,7 +16,7 @@ from stratmix.config.loader import read_raw_config
 from stratmix.errors import StratmixError, prefix_errors
 from stratmix.formatting import format_test_name
 from stratmix.pipeline.launch import run_workflow
-from stratmix.reporting.archive.container import MANIFEST, Members
+from stratmix.reporting.archive.container import FORMAT, MANIFEST, Members
 
 MAX_STANDARD_ERRORS = 5
 """Of a difference. There are many comparisons, and the errors are estimates."""
@@ -27,6 +27,10 @@ HDI_WIDTH_IN_SDS = 4
 ROUNDING_ERROR = 1e-6
 LOG10_QUADRATURE_ERROR = 0.005
 MAX_LISTED_DIFFERENCES = 10
+FORMAT_2_SHARES_NOTE = (
+    "stratmix 0.2 approximated the shares of a regression with over 256 distinct rows, with errors of 0.02 or more. "
+    "The rerun's shares are exact. Effects and class probabilities do not depend on them."
+)
 
 type Row = dict[str, str]
 
@@ -53,8 +57,9 @@ def rerun_archive(members: Members, arguments: list[str]) -> int:
         for member in (member for member in members if member.startswith("data/")):
             (directory / "data" / Path(member).name).write_bytes(members[member])
         config_path.write_bytes(members["config.yaml"])
-        if manifest["format"] == 1:
-            config_path.write_text(yaml.safe_dump(migrate_config(read_raw_config(config_path)), sort_keys=False))
+        if manifest["format"] < FORMAT:
+            migrated = migrate_config(read_raw_config(config_path), manifest["format"])
+            config_path.write_text(yaml.safe_dump(migrated, sort_keys=False))
         if not run_workflow(config_path, directory / "results", arguments) and not manifest["failed"]:
             raise StratmixError("The rerun failed; the cause is above.")
         return compare_results(members, directory)
@@ -62,7 +67,7 @@ def rerun_archive(members: Members, arguments: list[str]) -> int:
 
 def compare_results(members: Members, directory: Path) -> int:
     """Return how many of the archive's numbers agree with those in `directory`/results. Raise if any does not."""
-    count, messages = 0, []
+    count, messages, notes = 0, [], []
     for member, content in members.items():
         if member.startswith("results/") and Path(member).name in COMPARISONS:
             if not (directory / member).is_file():
@@ -70,15 +75,20 @@ def compare_results(members: Members, directory: Path) -> int:
             with prefix_errors(member):
                 differences = list(_compare_table(Path(member).name, content, (directory / member).read_bytes()))
             count += len(differences)
-            messages += [
-                f"{member}, {each.quantity}: {each.archived:g}, now {each.rerun:g}"
-                for each in differences
-                if not abs(each.archived - each.rerun) <= each.tolerance
-            ]
+            failures = [each for each in differences if not abs(each.archived - each.rerun) <= each.tolerance]
+            messages += [f"{member}, {each.quantity}: {each.archived:g}, now {each.rerun:g}" for each in failures]
+            if failures and _is_format2_regression_shares(members, member):
+                notes = [FORMAT_2_SHARES_NOTE]
     if messages:
         heading = f"The rerun differs by more than Monte Carlo error in {len(messages)} numbers:"
-        raise StratmixError("\n".join([heading, *messages[:MAX_LISTED_DIFFERENCES]]))
+        raise StratmixError("\n".join([heading, *messages[:MAX_LISTED_DIFFERENCES], *notes]))
     return count
+
+
+def _is_format2_regression_shares(members: Members, member: str) -> bool:
+    directory, _, name = member.rpartition("/")
+    is_regression_shares = name == "shares.csv" and f"{directory}/effects.csv" in members
+    return is_regression_shares and json.loads(members[MANIFEST])["format"] == 2
 
 
 def _compare_table(file_name: str, archived: bytes, rerun: bytes) -> Iterator[Difference]:

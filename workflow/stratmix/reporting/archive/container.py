@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stratmix.errors import StratmixError
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "stratmix.json"
 CHECKSUMS = "SHA256SUMS"
 COMMENT_PREFIX = b"stratmix sha256 "
