@@ -133,8 +133,10 @@ def _back_up_earlier_format(root: Path) -> None:
     if not manifest or (version := manifest.get("format", 1)) == FORMAT:
         return
     backup = find_unused_path(root / BACKUP_DIRECTORY.format(version=version))
-    for name in manifest["files"]:
-        if (root / name).is_file() and (Path(name).parent.name != "work" or name.endswith((paths.MODEL, paths.FIT))):
+    work_directories = [Path(name) for name in manifest["files"] if Path(name).name == "work"]
+    fit_files = [str(work.parent / name) for work in work_directories for name in (paths.MODEL, paths.FIT)]
+    for name in [*(name for name in manifest["files"] if Path(name).parent.name != "work"), *fit_files]:
+        if (root / name).is_file():
             (backup / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(root / name, backup / name)
     print(f"The results of an earlier version of stratmix are copied to {backup.absolute()}.", file=sys.stderr)
