@@ -153,7 +153,7 @@ def test_metadata_describe_every_file_and_column(published):
 
 
 def test_config_states_robust_and_reads_the_archived_data(published, tmp_path):
-    assert json.loads(published.members["stratmix.json"])["format"] == 2
+    assert json.loads(published.members["stratmix.json"])["format"] == 3
     assert yaml.safe_load(published.members["config.yaml"])["analyses"]["study"]["robust"] is True
     assert_config_reads_the_same_data(published, tmp_path)
 
