@@ -135,6 +135,13 @@ def test_planning_a_regression_knows_which_terms_are_null():
     assert table.filter(true="H1")["decisive"].to_list() == [1, 1]
 
 
+def test_planning_knows_that_a_nested_slope_includes_the_common_one():
+    shares = {name: {"first": 0.5, "second": 0.5} for name in "xy"}
+    plan = {"shares": shares, "sizes": [5], "factors": ["a"], "covariates": {"age": {"first": 2}}}
+    spec = build_spec(EVIDENCE, classes={"third": None}, planning=plan, membership={"formula": "a + a:age"})
+    assert summarise_planning(spec, {5: [None]}).select("term", "true").rows() == [("a", "H0"), ("a:age", "H1")]
+
+
 def test_planning_within_participants_follows_the_transitions():
     plan = {"shares": {"A": {"first": 0.5, "second": 0.5}}, "sizes": [60], "levels": ["pre", "post"]}
     plan |= {"transitions": {"first": {"third": 1}}}

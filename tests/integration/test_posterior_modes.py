@@ -166,6 +166,12 @@ def test_an_empty_class_keeps_its_prior_and_gets_the_dirichlet_share(robust):
     assert fit.posterior_means["share"][0] == pytest.approx(np.array([21, 11, 7, 1]) / 40, abs=0.01)
 
 
+def test_a_fixed_mean_far_from_the_bounds_converges():
+    spec = build_spec(ESTIMATE, classes={"low": {"between": None, "mean": 30}}, noise={"between": [0, 2]}, robust=False)
+    fit = fit_with_seed(build_wide_model(spec, [29, 30, 30, 31, 79, 80, 80, 81]))
+    assert not fit.problems and fit.posterior_means["mean_response"][0] == pytest.approx(30)
+
+
 def test_exactly_straight_responses_converge():
     responses = 90 + np.arange(12)[:, None] + np.repeat([7, -5], 6)[:, None] * TIMES
     fit = fit_with_seed(build_wide_model(build_spec(STOCK_FLOW), responses))

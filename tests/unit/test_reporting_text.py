@@ -107,8 +107,8 @@ def test_verdict_claims_what_its_test_shows(changes, expected):
 
 
 def test_regression_terms_are_grouped_by_their_evidence():
-    terms = {"format": 2.0, "training": -1.0, "age": None, "format:training": 0.1}
-    rows = [{"term": term, "log10_bf10": log10, "is_interaction": ":" in term} for term, log10 in terms.items()]
+    terms = {"format": 2.0, "training": -1.0, "age": None, "the format × training interaction": 0.1}
+    rows = [{"label": term, "log10_bf10": log10} for term, log10 in terms.items()]
     assert describe_effects(rows) == [
         "There is evidence that class membership depends on format (BF₁₀ = 100).",
         "There is evidence against an effect of training (BF₀₁ = 10.0).",

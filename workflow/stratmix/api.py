@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from stratmix.analysis.migration import describe_format2_extrapolation
 from stratmix.config.loader import parse_config
 from stratmix.errors import StratmixError
 from stratmix.inference.result import Fit
@@ -76,6 +77,8 @@ class Result:
         if dataset.excluded:
             excluded = "; ".join(f"{participant} ({reason})" for participant, reason in dataset.excluded)
             warnings.warn(f"Left out: {excluded}.", stacklevel=2)
+        if warning := describe_format2_extrapolation(self.model, dataset):
+            warnings.warn(warning, stacklevel=2)
         return _convert_table(table, frame)
 
     def __repr__(self) -> str:

@@ -12,6 +12,7 @@ from stratmix.config.membership import Term
 from stratmix.data.cleaning import load_dataset
 from stratmix.inference.fit import run_short_fit
 from stratmix.inference.stan import StanProgram
+from stratmix.model.membership.coding import assign_subterms
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.simulation import (
     build_assumed_shares,
@@ -84,7 +85,7 @@ def _list_tests(spec: AnalysisSpec) -> list[tuple[dict[str, Any], bool]]:
     if spec.membership:
         key = {"condition": "", "versus": "", "alternative": "two-sided"}
         return [
-            ({"contrast": ":".join(term), **key, "term": ":".join(term)}, _has_assumed_effect(spec, term))
+            ({"contrast": ":".join(term), **key, "term": ":".join(term)}, _has_assumed_term(spec, term))
             for term in spec.membership.terms
         ]
     class_count, by_level = len(spec.classes), [build_assumed_shares(spec)]
@@ -100,6 +101,15 @@ def _list_tests(spec: AnalysisSpec) -> list[tuple[dict[str, Any], bool]]:
 def _satisfies_alternative(hypothesis: Hypothesis, share: np.ndarray) -> bool:
     value = np.ptp(share, axis=0).max() if hypothesis.is_omnibus else hypothesis.compute_contrast(share[None])[0]
     return bool({"greater": value, "less": -value}.get(hypothesis.key["alternative"], abs(value)) > NULL_TOLERANCE)
+
+
+def _has_assumed_term(spec: AnalysisSpec, term: Term) -> bool:
+    """Return whether the assumed population has an effect of `term`, or of a lower-order term that it spans."""
+    assert spec.planning and spec.membership
+    if spec.membership.contrasts_only:
+        return _has_assumed_effect(spec, term)
+    subterms = assign_subterms(spec.membership.terms, list_factors(spec, spec.planning))[term]
+    return any(_has_assumed_effect(spec, subterm) for subterm in subterms)
 
 
 def _has_assumed_effect(spec: AnalysisSpec, term: Term) -> bool:

@@ -16,21 +16,21 @@ MAX_DIVERGENT_FRACTION = 0.001
 def summarise_parameters(model: MixtureModel, posterior: Values) -> list[dict[str, Any]]:
     """Return the rows of parameters.csv, from (chains, draws, *shape) arrays.
 
-    The share of a lone class is constant, and has no diagnostics.
+    The share of a lone class is constant, and has no diagnostics. So is a derived value that only constants determine.
     """
     from arviz_stats.base import array_stats
 
     rows = []
     for parameter in model.reported_parameters:
         draws = posterior[parameter.name]
-        is_constant = len(model.classes) == 1 and bool((draws == 1).all())
+        can_be_constant = not parameter.prior or (len(model.classes) == 1 and bool((draws == 1).all()))
         elements = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
         for label, chains in zip(parameter.labels, elements, strict=True):
             interval = summarise_interval(chains)
             row: dict[str, Any] = {"parameter": label, "mean": float(chains.mean()), "sd": float(chains.std(ddof=1))}
             row |= {key: interval[key] for key in ("hdi_low", "hdi_high")}
             row |= dict.fromkeys(("ess_bulk", "ess_tail", "r_hat"))
-            if not is_constant:
+            if not (can_be_constant and np.allclose(chains, row["mean"], rtol=1e-12, atol=0)):
                 with np.errstate(all="ignore"):
                     row["ess_bulk"] = float(array_stats.ess(chains, method="bulk"))
                     row["ess_tail"] = float(array_stats.ess(chains, method="tail", prob=(0.05, 0.95)))

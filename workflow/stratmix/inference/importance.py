@@ -118,13 +118,14 @@ class TemperedTarget:
         return EXPLORATION_POWER * self.target.compute_gradients(points)
 
 
-def explore_modes(target: Target, modes: list[Mode], rng: np.random.Generator) -> Proposal:
+def explore_modes(target: Target, modes: list[Mode], rng: np.random.Generator, effort: int = 1) -> Proposal:
     """Return a first proposal that covers the modes, and any wide region of low density beside them.
 
     Such a region, as where overlapping classes merge into one, has no mode. It dominates the tempered density.
+    See `adapt_proposal` for `effort`.
     """
     widened = Proposal.from_modes([replace(mode, precision=EXPLORATION_POWER * mode.precision) for mode in modes])
-    return Proposal.from_modes(modes).mix(adapt_proposal(TemperedTarget(target), widened, rng)[0])
+    return Proposal.from_modes(modes).mix(adapt_proposal(TemperedTarget(target), widened, rng, effort)[0])
 
 
 def improve_proposal(

@@ -32,6 +32,8 @@ MAX_BATCHES = 12
 MAX_COMPONENTS_FOR_RESTARTS, MAX_OVERLAPPING_COMPONENTS_FOR_RESTARTS = 1000, 3000
 """Up to these sizes, a null's mode is also searched for from dispersed starts. Overlapping classes move more easily."""
 RESTART_COUNT = 2
+OVERLAP_EFFORT = 3
+"""With smaller batches, adaptation can miss the region where classes merge, which the stated error does not show."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class PosteriorIntegrator:
         self, target: Target, proposal: Proposal, max_error: float, attempt_count: int
     ) -> tuple[WeightedSample | None, int]:
         """Return a reliable sample of `target`, if any, and the number of attempts that were made."""
-        best, proposal = None, adapt_proposal(target, proposal, self.rng)[0]
+        best, proposal = None, adapt_proposal(target, proposal, self.rng, OVERLAP_EFFORT if self.has_overlap else 1)[0]
         for attempt in range(1, attempt_count + 1):
             sample = draw_weighted_sample(target, proposal, BATCH_SIZE * attempt, self.rng)
             # One further batch, sized in advance, since stopping as soon as the error looks small would bias it.
@@ -158,7 +160,9 @@ class PosteriorIntegrator:
                 return None
             rough = modes[0].log_mass + 0.5 * len(modes[0].point) * np.log(2 * np.pi) - log_normaliser
             max_error = np.sqrt(max(get_max_error(rough) ** 2 - normaliser_error**2, 0.015**2))
-            proposal = explore_modes(target, modes, self.rng) if self.has_overlap else Proposal.from_modes(modes)
+            proposal = Proposal.from_modes(modes)
+            if self.has_overlap:
+                proposal = explore_modes(target, modes, self.rng, OVERLAP_EFFORT)
             sample, attempts = self._sample_target(target, proposal, max_error, max_fits - fit_count)
             fit_count += attempts
             if not sample:

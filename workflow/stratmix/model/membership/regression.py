@@ -162,15 +162,19 @@ class RegressionMembership(MembershipModel):
         weight = np.exp(self.design @ values["beta"]) * values["base_share"]
         return sample_categorical(weight / weight.sum(axis=1, keepdims=True), rng)
 
+    @property
+    def nested_terms(self) -> list[str]:
+        """The names of the terms that also span lower-order terms, and so are not pure interactions."""
+        return [":".join(term) for term, blocks in self._term_blocks.items() if blocks != [ColumnBlock(term)]]
+
     def describe_methods(self) -> str:
-        nested = [":".join(term) for term, blocks in self._term_blocks.items() if blocks != [ColumnBlock(term)]]
         text = (
             f"Class membership followed a multinomial logistic regression on {self.settings.formula}, with "
             "standardised covariates and orthonormal contrasts (±0.5 for two levels). Each pairwise log odds had a "
             f"Normal(0, {self.settings.scale:g}) prior, and the shares at the centre of the design a symmetric "
             f"Dirichlet({self.spec.concentration:g}) prior."
         )
-        if nested:
+        if nested := self.nested_terms:
             text += f" As in R, {format_list(nested)} also included the lower-order terms that the formula omits."
         return text
 

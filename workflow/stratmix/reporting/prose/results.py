@@ -16,6 +16,7 @@ from stratmix.formatting import (
     is_evidence_unknown,
     judge_evidence,
 )
+from stratmix.model.membership.regression import RegressionMembership
 from stratmix.reporting.inputs import AnalysisOutputs
 from stratmix.reporting.prose.verdicts import Row, describe_effects, describe_test
 
@@ -89,9 +90,11 @@ def _describe_preconditions(analysis: AnalysisOutputs) -> list[str]:
 
 
 def _list_effects(result: AnalysisResult) -> list[Row]:
-    assert result.model.spec.membership
-    interactions = [":".join(term) for term in result.model.spec.membership.terms if len(term) > 1]
-    return result.tables["effects"].with_columns(is_interaction=pl.col("term").is_in(interactions)).to_dicts()
+    regression = result.model.membership
+    assert isinstance(regression, RegressionMembership)
+    labels = {":".join(term): f"the {' × '.join(term)} interaction" for term in regression.settings.terms if term[1:]}
+    labels |= {term: f"{term} (with its lower-order effects)" for term in regression.nested_terms}
+    return result.tables["effects"].with_columns(label=pl.col("term").replace(labels)).to_dicts()
 
 
 def _select_tests(tests: list[Row], max_count: int) -> list[Row]:

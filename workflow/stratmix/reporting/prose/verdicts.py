@@ -57,17 +57,13 @@ def describe_effects(rows: list[Row], for_paper: bool = False) -> list[str]:
     for verdict, start in starts.items():
         if terms := [_format_effect(row) for row in known if judge_evidence(row) == verdict]:
             sentences.append(f"{start} {format_list(terms)}.")
-    if terms := [_name_term(row) for row in rows if is_evidence_unknown(row)]:
+    if terms := [row["label"] for row in rows if is_evidence_unknown(row)]:
         sentences.append(f"The evidence could not be computed for {format_list(terms)}.")
     return sentences
 
 
 def _format_effect(row: Row) -> str:
-    return f"{_name_term(row)} ({format_bayes_factor(row['log10_bf10'], row.get('bound'))})"
-
-
-def _name_term(row: Row) -> str:
-    return f"the {row['term'].replace(':', ' × ')} interaction" if row["is_interaction"] else row["term"]
+    return f"{row['label']} ({format_bayes_factor(row['log10_bf10'], row.get('bound'))})"
 
 
 def _state_hypothesis(row: Row, spec: AnalysisSpec, has_conditions: bool, is_alternative: bool) -> str:
