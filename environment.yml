@@ -21,6 +21,7 @@ dependencies:
       - h5py==3.16.0
       - jinja2==3.1.6
       - openpyxl==3.1.5
+      - packaging==25.0
       - pandas==3.1.2
       - platformdirs==4.16.0
       - polars==2.2.0

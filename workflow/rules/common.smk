@@ -2,10 +2,10 @@ import re
 import sys
 from pathlib import Path
 
-from stratmix.inference.toolchain import list_versions
 from stratmix.pipeline import dependencies, paths
 from stratmix.pipeline.dependencies import hash_layer
 from stratmix.pipeline.paths import join_paths
+from stratmix.pipeline.versions import list_versions
 from stratmix.pipeline.workflow import ensure_metadata_stamp, list_batch_ranges, read_failure, scale_resource
 
 ANALYSIS = "{analysis}"
@@ -108,7 +108,8 @@ def list_results():
 def list_publication_files(wildcards):
     """There is always a report, and an archive if any model converged."""
     has_results = any(has_converged(*model) for model in list_models())
-    return [paths.REPORT, paths.ARCHIVE, paths.PARTICIPANT_KEY] if has_results else [paths.REPORT]
+    archive_files = [paths.ARCHIVE, paths.PARTICIPANT_KEY] if has_results else []
+    return [paths.REPORT, paths.COMPLETE_REPORT_MARKER, *archive_files]
 
 
 def list_failure_marker(wildcards):

@@ -7,6 +7,9 @@ REPORT_INPUTS = dict(
     result_figures=list_result_files(paths.FIGURE_INDEX["results"], paths.FIGURE_INDEX["checks"]),
     comparison_files=list_comparison_files(*paths.COMPARISON_FILES),
 )
+# An existing key is not declared. Snakemake deletes an output before its job, or with `update` restores it after a
+# failure by a copy, which a full disk truncates.
+MISSING_KEY = {} if Path(paths.PARTICIPANT_KEY).exists() else {"key": paths.PARTICIPANT_KEY}
 
 
 rule write_report:
@@ -15,6 +18,7 @@ rule write_report:
         **REPORT_INPUTS,
     output:
         report=paths.REPORT,
+        marker=paths.COMPLETE_REPORT_MARKER,
     log:
         "logs/report.log",
     localrule: True
@@ -26,13 +30,13 @@ rule write_report:
 
 
 rule archive:
-    """One file to publish. `update` keeps Snakemake from deleting the key, which stays outside it."""
+    """One file to publish. The participant key stays outside it."""
     input:
         **REPORT_INPUTS,
         posterior=list_model_files(paths.POSTERIOR),
     output:
+        **MISSING_KEY,
         archive=paths.ARCHIVE,
-        key=update(paths.PARTICIPANT_KEY),
     log:
         "logs/archive.log",
     priority: 1

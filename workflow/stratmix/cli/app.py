@@ -11,6 +11,7 @@ import typer
 
 from stratmix import locations
 from stratmix._version import __version__
+from stratmix.atomic import write_atomically
 from stratmix.errors import StratmixError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -47,7 +48,7 @@ def write_config(
     _require_unused_path(out)
     text = build_initial_config(file, preset.value if preset else None, out.absolute().parent)
     # Written even if invalid, because the cause may be a wrong guess, and many faults are resolved by a key.
-    out.write_text(text, "utf-8")
+    write_atomically(out, text)
     next_step = f"Then: stratmix check {shlex.quote(str(out))}"
     if UNSET in text:
         print(f"Wrote {out}. Replace each {UNSET} in it, and check the guesses. {next_step}")
@@ -99,7 +100,7 @@ def classify_file(
     model, fit = open_fit(results)
     table, dataset = classify_source(model, fit, file, condition)
     if out:
-        out.write_text(table.csv(), "utf-8", newline="")
+        write_atomically(out, table.csv())
     else:
         print(table.csv(), end="")
     if warning := describe_format2_extrapolation(model, dataset):

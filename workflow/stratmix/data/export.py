@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from stratmix.atomic import replace_atomically
 from stratmix.config.data import Data, DataLayout
 from stratmix.data.cleaning import has_shared_times
 from stratmix.data.dataset import VARIABLE_PREFIX, Dataset
@@ -42,7 +43,7 @@ def format_csv(frame: pl.DataFrame) -> str:
 
 def write_csv(frame: pl.DataFrame, path: Path) -> None:
     """Write `format_csv(frame)` to `path`, in UTF-8."""
-    with path.open("wb") as file:
+    with replace_atomically(path) as temporary_path, temporary_path.open("wb") as file:
         _escape_frame(frame).write_csv(file)
 
 

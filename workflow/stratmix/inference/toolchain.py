@@ -1,19 +1,16 @@
 """Find CmdStan and its C++ compiler, or install them into the cache."""
 
 import os
-import platform
 import re
 import shlex
 import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 from filelock import FileLock
 
-from stratmix._version import __version__
 from stratmix.errors import StratmixError
 from stratmix.locations import get_cache_directory
 
@@ -114,14 +111,6 @@ def list_make_arguments(cmdstan: Path, build_directory: Path) -> list[str]:
         "LDFLAGS_TBB=" + shlex.join(link_flags).replace("$", "$$"),
         "--old-file=src/cmdstan/main.o",
     ]
-
-
-def list_versions() -> dict[str, str]:
-    """Return the versions of stratmix, Python, CmdStan and each direct dependency."""
-    requirements = [line for line in metadata.requires("stratmix") or [] if "extra ==" not in line]
-    names = sorted(re.split(r"[^\w-]", line)[0] for line in requirements)
-    versions = {"stratmix": __version__, "python": platform.python_version(), "cmdstan": get_cmdstan_version()}
-    return versions | {name: metadata.version(name) for name in names}
 
 
 def diagnose_toolchain() -> list[Diagnosis]:

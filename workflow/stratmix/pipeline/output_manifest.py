@@ -13,6 +13,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from stratmix.atomic import delete_temporary_files, replace_atomically, write_atomically
 from stratmix.config.loader import LoadedConfig
 from stratmix.errors import StratmixError
 from stratmix.pipeline import paths
@@ -76,6 +77,7 @@ def lock_directory(root: Path, config: LoadedConfig, config_path: Path) -> Itera
     try:
         manifest, expected = check_ownership(root, config, config_path), list_config_outputs(config)
         _check_for_edits(root, expected)
+        _delete_temporary_files(root, {*manifest["files"], *expected})
         _back_up_earlier_format(root)
         _write_json(root / MANIFEST, manifest)
         for path in map(Path, sorted(set(manifest["files"]) - expected)):
@@ -127,6 +129,14 @@ def _check_for_edits(root: Path, expected: set[str]) -> None:
         )
 
 
+def _delete_temporary_files(root: Path, names: set[str]) -> None:
+    """Delete what a killed run was writing. Only the directories of the outputs `names` are searched."""
+    outputs = [root / name for name in names]
+    directories = {*filter(Path.is_dir, outputs), *(path.parent for path in outputs)}
+    for directory in {*directories, *(root / CHECKSUM_DIRECTORY).glob("**/")}:
+        delete_temporary_files(directory)
+
+
 def _back_up_earlier_format(root: Path) -> None:
     """Copy the outputs and fits of an earlier format, because the same config may now give another model."""
     manifest = _read_manifest(root)
@@ -135,10 +145,12 @@ def _back_up_earlier_format(root: Path) -> None:
     backup = find_unused_path(root / BACKUP_DIRECTORY.format(version=version))
     work_directories = [Path(name) for name in manifest["files"] if Path(name).name == "work"]
     fit_files = [str(work.parent / name) for work in work_directories for name in (paths.MODEL, paths.FIT)]
-    for name in [*(name for name in manifest["files"] if Path(name).parent.name != "work"), *fit_files]:
-        if (root / name).is_file():
-            (backup / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(root / name, backup / name)
+    with replace_atomically(backup) as directory:
+        directory.mkdir()
+        for name in [*(name for name in manifest["files"] if Path(name).parent.name != "work"), *fit_files]:
+            if (root / name).is_file():
+                (directory / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(root / name, directory / name)
     print(f"The results of an earlier version of stratmix are copied to {backup.absolute()}.", file=sys.stderr)
 
 
@@ -163,7 +175,4 @@ def _read_manifest(root: Path) -> dict[str, Any] | None:
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.new")
-    partial.write_text(json.dumps(content, indent=0))
-    partial.replace(path)
+    write_atomically(path, json.dumps(content, indent=0))

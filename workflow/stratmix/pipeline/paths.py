@@ -11,6 +11,8 @@ REPORT = "report.html"
 ARCHIVE = "archive.zip"
 PARTICIPANT_KEY = "participant_key.csv"
 FAILURE_MARKER = "logs/failed"
+# The report of a run with a crashed job lacks this, so the next run replaces it.
+COMPLETE_REPORT_MARKER = ".stratmix-report-complete"
 
 # In a model's directory.
 MODEL = "work/cleaned.json"

@@ -2,9 +2,11 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from stratmix.analysis import storage
+from stratmix.atomic import replace_atomically, write_atomically
 from stratmix.data.export import export_dataset, write_csv
 from stratmix.errors import StratmixError
 from stratmix.formatting import format_count
@@ -24,7 +26,7 @@ CONVERGENCE_ADVICE = (
 
 def copy_program(job: Job) -> None:
     """Compile a Stan program, and copy it to where every node can read it."""
-    shutil.copy(compile_program(job.wildcards["kind"]), job.get_output("program"))
+    _save_output(job, "program", shutil.copy, compile_program(job.wildcards["kind"]))
 
 
 def write_simulated_data(job: Job) -> None:
@@ -41,7 +43,7 @@ def save_model(job: Job) -> None:
         _, data = stages.analysis.simulation
         model = MixtureModel(model.spec.model_copy(update={"data": data, "simulate": None}), model.dataset)
     _delete_stale_outputs(stages.directory, paths.DERIVED_FROM_MODEL)
-    storage.save_model(model, job.get_output("model"))
+    _save_output(job, "model", storage.save_model, model)
 
 
 def write_cleaned_data(job: Job) -> None:
@@ -57,22 +59,22 @@ def save_fit(job: Job) -> list[str]:
     stages = open_model(job)
     _delete_stale_outputs(stages.directory, paths.DERIVED_FROM_FIT)
     fit, failure, failure_path = stages.fit, None, stages.directory / paths.FAILURE
-    storage.save_fit(fit, job.get_output("fit"))
+    _save_output(job, "fit", storage.save_fit, fit)
     if fit.problems:
         attempts = format_count(fit.sampling["attempts"], "attempt")
         advice = " ".join([*stages.model.family.list_convergence_advice(), CONVERGENCE_ADVICE])
         failure = f"{stages.directory} did not converge in {attempts}: {'; '.join(fit.problems)}. {advice}"
-        failure_path.write_text(f"{failure}\n", "utf-8")
-    job.get_output("status").write_text(json.dumps({"failure": failure}))
+        write_atomically(failure_path, f"{failure}\n")
+    write_atomically(job.get_output("status"), json.dumps({"failure": failure}))
     return [failure_path.as_posix()]
 
 
 def save_one_class_fit(job: Job) -> None:
     """Fit the main model's one-class counterpart, or write an empty file if it has none."""
     if fit := open_analysis(job).one_class_fit:
-        storage.save_fit(fit, job.get_output("one_class_fit"))
+        _save_output(job, "one_class_fit", storage.save_fit, fit)
     else:
-        job.get_output("one_class_fit").touch()
+        write_atomically(job.get_output("one_class_fit"), b"")
 
 
 def save_result(job: Job) -> None:
@@ -80,12 +82,13 @@ def save_result(job: Job) -> None:
     stages = open_model(job)
     if not stages.result:
         raise StratmixError(f"{stages.directory} did not converge, so it has no results. See its {paths.FAILURE}.")
-    storage.save_result(stages.result, job.get_output("result"))
+    _save_output(job, "result", storage.save_result, stages.result)
 
 
 def write_posterior(job: Job) -> None:
     """Write the draws for ArviZ."""
-    open_model(job).datatree.to_netcdf(job.get_output("posterior"), engine="h5netcdf")
+    # Encoded in memory, because HDF5 does not recover from a failed write.
+    write_atomically(job.get_output("posterior"), open_model(job).datatree.to_netcdf(engine="h5netcdf"))
 
 
 def write_tables(job: Job) -> list[str]:
@@ -93,7 +96,8 @@ def write_tables(job: Job) -> list[str]:
     stages = open_model(job)
     assert stages.result
     paths.delete_files(stages.directory, paths.OPTIONAL_TABLES)
-    for name in stages.result.tables:
+    # The declared tables come last, so that a job that fails always lacks one of its outputs.
+    for name in sorted(stages.result.tables, key=lambda name: name in outputs.TABLES):
         tables.build_model_table(stages.result, name).write(stages.directory, name)
     return paths.join_paths(stages.directory.as_posix(), paths.OPTIONAL_TABLES)
 
@@ -106,7 +110,7 @@ def write_figures(job: Job) -> list[str]:
     figures = stages.draw_figures(group)
     for name, figure in figures.items():
         write_figure(figure, stages.directory, name, stages.spec.figures.dpi)
-    job.get_output(group).write_text(json.dumps(list(figures)))
+    write_atomically(job.get_output(group), json.dumps(list(figures)))
     return paths.join_paths(stages.directory.as_posix(), paths.OPTIONAL_FIGURES[group])
 
 
@@ -115,7 +119,7 @@ def save_comparison(job: Job) -> None:
     analysis = open_analysis(job)
     if not analysis.comparison:
         raise StratmixError(f"No model of {analysis.name} converged, so there is nothing to compare.")
-    storage.save_comparison(analysis.comparison, job.get_output("comparison"))
+    _save_output(job, "comparison", storage.save_comparison, analysis.comparison)
 
 
 def write_comparison(job: Job) -> None:
@@ -127,6 +131,12 @@ def write_comparison(job: Job) -> None:
         table.write(directory, name)
     figure = draw_comparison_figure(analysis.comparison, is_simulated)
     write_figure(figure, directory, outputs.COMPARISON_FIGURE, analysis.main.spec.figures.dpi)
+
+
+def _save_output[T](job: Job, name: str, save: Callable[[T, Path], object], value: T) -> None:
+    """Write the job's output `name` atomically, with `save(value, path)`."""
+    with replace_atomically(job.get_output(name)) as temporary_path:
+        save(value, temporary_path)
 
 
 def _delete_stale_outputs(model_directory: Path, names: list[str]) -> None:

@@ -3,12 +3,14 @@
 import sys
 from pathlib import Path
 
+from stratmix.atomic import replace_atomically, write_atomically
 from stratmix.data.export import format_csv
-from stratmix.inference.toolchain import list_versions
+from stratmix.pipeline import paths
 from stratmix.pipeline.job import Job
 from stratmix.pipeline.output_manifest import find_unused_path
 from stratmix.pipeline.stages import AnalysisStages
 from stratmix.pipeline.steps import open_analysis
+from stratmix.pipeline.versions import list_versions
 from stratmix.reporting.archive import build_archive
 from stratmix.reporting.html import render_report
 from stratmix.reporting.inputs import AnalysisOutputs, ModelOutputs
@@ -16,18 +18,28 @@ from stratmix.reporting.inputs import AnalysisOutputs, ModelOutputs
 
 def write_report(job: Job) -> None:
     """Write the report, whether or not any model converged."""
-    job.get_output("report").write_text(render_report(_collect_all_outputs(job), list_versions()), "utf-8")
+    write_atomically(job.get_output("report"), render_report(_collect_all_outputs(job), list_versions()))
+    write_atomically(job.get_output("marker"), b"")
 
 
-def write_archive(job: Job) -> None:
-    """Write the archive and its participant key. An earlier key with other content is kept under another name."""
+def write_archive(job: Job) -> list[str]:
+    """Write the archive and its participant key. The archive appears last, so it never lacks its key."""
     archive, key = build_archive(_collect_all_outputs(job), list_versions())
-    key_path, key_content = job.get_output("key"), format_csv(key).encode()
-    if key_path.exists() and key_path.read_bytes() != key_content:
-        kept_path = key_path.rename(find_unused_path(key_path))
-        sys.stderr.write(f"The participant key has changed. The previous archive's key is now {kept_path}.\n")
-    key_path.write_bytes(key_content)
-    job.get_output("archive").write_bytes(archive)
+    with replace_atomically(job.get_output("archive")) as temporary_path:
+        temporary_path.write_bytes(archive)
+        write_participant_key(Path(paths.PARTICIPANT_KEY), format_csv(key).encode())
+    return [paths.PARTICIPANT_KEY]
+
+
+def write_participant_key(path: Path, content: bytes) -> None:
+    """Write the key to `path`. An earlier key with other content is kept under another name."""
+    if path.exists() and path.read_bytes() == content:
+        return
+    with replace_atomically(path) as temporary_path:
+        temporary_path.write_bytes(content)
+        if path.exists():
+            kept_path = path.rename(find_unused_path(path))
+            sys.stderr.write(f"The participant key has changed. The previous archive's key is now {kept_path}.\n")
 
 
 def collect_outputs(analysis: AnalysisStages) -> AnalysisOutputs:

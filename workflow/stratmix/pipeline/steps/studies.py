@@ -6,6 +6,7 @@ from typing import Any
 
 from stratmix.analysis.calibration import run_replicate, summarise_calibration
 from stratmix.analysis.planning import run_study, summarise_planning
+from stratmix.atomic import write_atomically
 from stratmix.errors import StratmixError, prefix_errors
 from stratmix.pipeline.job import Job
 from stratmix.pipeline.steps import open_model, write_figure
@@ -19,7 +20,7 @@ def save_calibration_batch(job: Job) -> None:
     stages, indices = open_model(job), _get_batch_indices(job)
     program = stages.analysis.program
     replicates = [run_replicate(program, stages.model, stages.create_rng("calibrate", index)) for index in indices]
-    job.get_output("batch").write_text(json.dumps(replicates))
+    write_atomically(job.get_output("batch"), json.dumps(replicates))
     stages.log_progress(f"calibration replicates {indices.start + 1} to {indices.stop} are done")
 
 
@@ -33,7 +34,7 @@ def write_calibration(job: Job) -> None:
     figure = draw_calibration_figure(calibration)
     write_figure(figure, stages.directory, outputs.CALIBRATION_FIGURE, stages.spec.figures.dpi)
     verdict = f"{stages.analysis.name}: {calibration.verdict} See {stages.directory}/figures/calibration.png."
-    job.get_output("verdict").write_text(json.dumps({"passed": calibration.passed, "text": verdict}))
+    write_atomically(job.get_output("verdict"), json.dumps({"passed": calibration.passed, "text": verdict}))
 
 
 def report_verdicts(job: Job) -> None:
@@ -50,7 +51,7 @@ def save_planning_batch(job: Job) -> None:
     stages, indices, size = open_model(job), _get_batch_indices(job), int(job.wildcards["size"])
     program = stages.analysis.program
     studies = [run_study(program, stages.spec, size, stages.create_rng("plan", size, index)) for index in indices]
-    job.get_output("batch").write_text(json.dumps(studies))
+    write_atomically(job.get_output("batch"), json.dumps(studies))
     stages.log_progress(f"planned studies {indices.start + 1} to {indices.stop}, of size {size}, are done")
 
 

@@ -27,7 +27,7 @@ build-backend = "hatchling.build"
 [project]
 name = "stratmix"
 version = "{version}"
-requires-python = ">={python}"
+requires-python = "=={python}.*"
 dependencies = {pins}
 scripts.stratmix = "{entry_point}"
 

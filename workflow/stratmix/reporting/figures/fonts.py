@@ -1,6 +1,5 @@
 """Measure and wrap text, and find fonts for the characters that the default font lacks."""
 
-import os
 import textwrap
 import unicodedata
 import zlib
@@ -10,6 +9,7 @@ from pathlib import Path
 from matplotlib import font_manager, get_data_path
 from matplotlib.ft2font import FT2Font, LoadFlags
 
+from stratmix.atomic import replace_atomically
 from stratmix.formatting import format_list
 from stratmix.locations import get_cache_directory
 from stratmix.reporting.figures.style import FONT_FAMILY, FONT_SIZE
@@ -37,11 +37,9 @@ def register_default_font() -> None:
         options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH"]
         subsetter = subset.Subsetter(options)
         subsetter.populate(text=DEFAULT_CHARACTERS)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with subset.load_font(FULL_FONT_PATH, options) as font:
+        with subset.load_font(FULL_FONT_PATH, options) as font, replace_atomically(path) as temporary_path:
             subsetter.subset(font)
-            font.save(partial_path := path.with_suffix(f".{os.getpid()}"))
-        partial_path.replace(path)  # Atomic, because jobs run concurrently.
+            font.save(temporary_path)
     font_manager.fontManager.ttflist.append(font_manager.FontEntry(str(path), name=FONT_FAMILY, size="scalable"))
 
 

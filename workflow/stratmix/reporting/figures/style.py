@@ -9,6 +9,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.figure import Figure
 
+from stratmix.atomic import write_atomically
 from stratmix.config.analysis import CONTAMINANT, AnalysisSpec
 from stratmix.reporting.outputs import list_figure_files
 
@@ -74,7 +75,8 @@ def get_class_colours(spec: AnalysisSpec) -> dict[str, Colour]:
 def save_figure(figure: StyledFigure, directory: Path, name: str, dpi: int) -> list[str]:
     """Write the PNG and PDF files of the figure `name` under `directory`. Return any warning about fonts."""
     png_path, pdf_path = (directory / path for path in list_figure_files(name))
-    png_path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(png_path, dpi=dpi, pil_kwargs={"compress_level": 3})
-    figure.savefig(pdf_path, dpi=dpi, metadata={"CreationDate": None})
+    figure.savefig(png := io.BytesIO(), format="png", dpi=dpi, pil_kwargs={"compress_level": 3})
+    figure.savefig(pdf := io.BytesIO(), format="pdf", dpi=dpi, metadata={"CreationDate": None})
+    write_atomically(png_path, png.getvalue())
+    write_atomically(pdf_path, pdf.getvalue())
     return [figure.font_warning] if figure.font_warning else []

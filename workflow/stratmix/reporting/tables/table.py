@@ -6,6 +6,7 @@ from typing import Self
 
 import polars as pl
 
+from stratmix.atomic import write_atomically
 from stratmix.data.export import format_csv
 from stratmix.formatting import SIMULATED_LABEL
 from stratmix.reporting.outputs import list_table_files
@@ -34,8 +35,7 @@ class Table:
     def write(self, directory: Path, name: str) -> None:
         """Write the files of the table `name` under `directory`."""
         for relative_path, text in self.format_files(name).items():
-            (directory / relative_path).parent.mkdir(parents=True, exist_ok=True)
-            (directory / relative_path).write_text(text, "utf-8", newline="")
+            write_atomically(directory / relative_path, text)
 
     def format_files(self, name: str) -> dict[str, str]:
         """Return relative path -> content, for each file of the table `name`."""
