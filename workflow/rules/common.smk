@@ -38,7 +38,8 @@ onsuccess:
 
 
 onerror:
-    pipeline.unlock()
+    with exit_on_error():
+        pipeline.finish_after_error(workflow.dag, workflow.scheduler.failed)
 
 
 def get_program(wildcards):
@@ -82,11 +83,11 @@ def list_result_files(*names, models=None):
     ]
 
 
-def list_comparison_files(*names):
-    """Return an input function: the files `names` of each analysis in which a model converged."""
+def list_comparison_files(*names, analyses=None):
+    """Return an input function: the files `names` of each analysis, or each of `analyses`, with a converged model."""
     return lambda wildcards: [
         f"{analysis}/{name}"
-        for analysis in pipeline.fitted_analyses
+        for analysis in analyses or pipeline.fitted_analyses
         if any(has_converged(analysis, model) for model in pipeline.models[analysis])
         for name in names
     ]
@@ -101,7 +102,7 @@ def list_results():
         *(f"{analysis}/{paths.SIMULATED_DATA}" for analysis in simulated),
         list_model_files(*always, *paths.FIGURES["chains"]),
         *(list_result_files(*if_converged, models=[model]) for model in list_models()),
-        list_comparison_files(*paths.COMPARISON_FILES),
+        *(list_comparison_files(*paths.COMPARISON_FILES, analyses=[name]) for name in pipeline.fitted_analyses),
     ]
 
 

@@ -20,7 +20,7 @@ rule write_report:
         report=paths.REPORT,
         marker=paths.COMPLETE_REPORT_MARKER,
     log:
-        "logs/report.log",
+        paths.REPORT_LOG,
     localrule: True
     params:
         code=hash_layer("reporting"),

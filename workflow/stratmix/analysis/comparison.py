@@ -59,12 +59,15 @@ def fit_one_class_model(program: StanProgram, model: MixtureModel, rng: np.rando
         return None
 
 
-def compare_models(results: dict[str, AnalysisResult | None], one_class: Fit | None) -> ComparisonResult:
+def compare_models(
+    results: dict[str, AnalysisResult | None], one_class: Fit | None, omit_one_class: bool = False
+) -> ComparisonResult:
     """Return the tables `comparison` and `contrasts`, with their findings.
 
     Args:
         results: Model name -> its result, or None if it did not converge. `main` is first.
         one_class: The result of `fit_one_class_model` for `main`.
+        omit_one_class: Whether that fit crashed, and so has no row.
     """
     converged = {name: result for name, result in results.items() if result}
     reference = next(iter(converged.values()), None)
@@ -75,7 +78,11 @@ def compare_models(results: dict[str, AnalysisResult | None], one_class: Fit | N
         if reference and _has_same_responses(result.model, reference.model)
     }
     one_class_name = f"{ONE_CLASS} (automatic)" if ONE_CLASS in results else ONE_CLASS
-    if "main" in converged and (one_class_model := build_one_class_model(converged["main"].model)):
+    if (
+        "main" in converged
+        and not omit_one_class
+        and (one_class_model := build_one_class_model(converged["main"].model))
+    ):
         status[one_class_name] = "failed"
         if one_class and one_class.scores:
             fits[one_class_name] = (one_class_model, one_class)

@@ -10,6 +10,7 @@ from stratmix.reporting.outputs import list_figure_files, list_table_files
 REPORT = "report.html"
 ARCHIVE = "archive.zip"
 PARTICIPANT_KEY = "participant_key.csv"
+REPORT_LOG = "logs/report.log"
 FAILURE_MARKER = "logs/failed"
 # The report of a run with a crashed job lacks this, so the next run replaces it.
 COMPLETE_REPORT_MARKER = ".stratmix-report-complete"
@@ -41,6 +42,13 @@ DERIVED_FROM_MODEL = [
     *(CLEANED_DATA, *CLEANING_TABLE, FIT, STATUS, ONE_CLASS_FIT),
     *(*DERIVED_FROM_FIT, VERDICT, *CALIBRATION_FILES),
 ]
+# A rule's output -> the files that are outdated with it, though Snakemake may not know their jobs yet, or them.
+DEPENDENT_FILES = {
+    MODEL: DERIVED_FROM_MODEL,
+    FIT: DERIVED_FROM_FIT,
+    TABLES[0]: OPTIONAL_TABLES,
+    **{FIGURE_INDEX[group]: OPTIONAL_FIGURES[group] for group in FIGURES},
+}
 
 # In an analysis's directory.
 COMPARISON = "work/comparison.zip"

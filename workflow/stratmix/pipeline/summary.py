@@ -1,5 +1,6 @@
 """The summary that ends a run in the terminal."""
 
+from collections.abc import Iterable
 from contextlib import chdir
 from pathlib import Path
 
@@ -12,39 +13,55 @@ from stratmix.config.loader import LoadedConfig
 from stratmix.pipeline import paths
 from stratmix.pipeline.stages import AnalysisStages
 from stratmix.pipeline.steps.publish import collect_outputs
+from stratmix.reporting.inputs import AnalysisOutputs
 from stratmix.reporting.prose import list_findings, summarise_findings
 from stratmix.reporting.tables import Table, build_model_table
 
 SHOWN_TABLES = ("shares", "bayes_factors", "effects")
 MAX_SHOWN_ROWS = 24
-STORED_STAGES = {"model": paths.MODEL, "fit": paths.FIT, "result": paths.RESULT}
+STORED_STAGES = {"model": paths.MODEL, "fit": paths.FIT, "one_class_fit": paths.ONE_CLASS_FIT, "result": paths.RESULT}
 
 
 def print_summary(config: LoadedConfig, root: Path) -> None:
-    """Print each analysis's main tables and findings, and the paths of the report and the archive in `root`."""
-    console = Console(markup=False, emoji=False, highlight=False)  # Users' text stays text.
+    """Print the summary of the finished run in `root`."""
     with chdir(root):
-        for name, models in config.models.items():
-            inputs = {stage: [Path(name, model, file) for model in models] for stage, file in STORED_STAGES.items()}
-            inputs["comparison"] = list(filter(Path.exists, [Path(name, paths.COMPARISON)]))
-            analysis = AnalysisStages(config, name, inputs=inputs)
-            if analysis.has_data:
-                _print_analysis(console, analysis)
-        console.print()
-        for label, file in (("Report: ", paths.REPORT), ("Archive:", paths.ARCHIVE)):
-            if Path(file).exists():
-                console.print(label, str(Path(file).absolute()), soft_wrap=True)
+        print_outputs(map(collect_outputs, open_stored_analyses(config)))
 
 
-def _print_analysis(console: Console, analysis: AnalysisStages) -> None:
-    outputs = collect_outputs(analysis)
-    console.rule(analysis.name)
+def open_stored_analyses(config: LoadedConfig) -> list[AnalysisStages]:
+    """Return each analysis that has data, with the files that exist in the current directory as its inputs."""
+    analyses = []
+    for name, models in config.models.items():
+        files = {stage: [Path(name, model, file) for model in models] for stage, file in STORED_STAGES.items()}
+        files["comparison"] = [Path(name, paths.COMPARISON)]
+        inputs = {stage: list(filter(Path.exists, candidates)) for stage, candidates in files.items()}
+        analyses.append(AnalysisStages(config, name, inputs=inputs))
+    return [analysis for analysis in analyses if analysis.has_data]
+
+
+def print_outputs(analyses: Iterable[AnalysisOutputs]) -> None:
+    """Print each analysis's main tables and findings, and the paths of the report and the archive."""
+    console = Console(markup=False, emoji=False, highlight=False)  # Users' text stays text.
+    for outputs in analyses:
+        _print_analysis(console, outputs)
+    console.print()
+    for label, file in (("Report: ", paths.REPORT), ("Archive:", paths.ARCHIVE)):
+        if Path(file).exists():
+            console.print(label, str(Path(file).absolute()), soft_wrap=True)
+
+
+def _print_analysis(console: Console, outputs: AnalysisOutputs) -> None:
+    console.rule(outputs.name)
     if not (outputs.featured and (result := outputs.featured.result)):
-        console.print("No model converged.")
+        console.print(f"{outputs.describe_missing_results()}.")
         return
-    if failed := [model.name for model in outputs.models if not model.result]:
-        converged = [model.name for model in outputs.models if model.result]
-        text = f"Converged: {', '.join(converged)}. Did not converge: {', '.join(failed)}."
+    if not all(model.result for model in outputs.models):
+        groups = {
+            "Converged": [model.name for model in outputs.models if model.result],
+            "Did not converge": [model.name for model in outputs.models if model.fit and model.fit.problems],
+            "Crashed": [model.name for model in outputs.models if model.has_crashed],
+        }
+        text = " ".join(f"{label}: {', '.join(names)}." for label, names in groups.items() if names)
         console.print(f"{text} These are the results of {outputs.featured.name}.", soft_wrap=True)
     for name in SHOWN_TABLES:
         if name in result.tables:

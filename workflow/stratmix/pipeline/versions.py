@@ -30,7 +30,9 @@ def list_dependencies(root_name: str) -> dict[str, str]:
         except metadata.PackageNotFoundError:  # A conda package may omit a dependency that its metadata declare.
             continue
         versions[name] = fields["Version"]
-        for requirement in map(Requirement, fields.get_all("Requires-Dist", [])):
+        # Most lines belong to extras, and parsing them all would delay every run.
+        lines = (line for line in fields.get_all("Requires-Dist", []) if extra or "extra ==" not in line)
+        for requirement in map(Requirement, lines):
             if not requirement.marker or requirement.marker.evaluate({"extra": extra}):
                 pending |= {(canonicalize_name(requirement.name), each) for each in ("", *requirement.extras)} - visited
     return {name: versions[name] for name in sorted(versions) if name != root_name}

@@ -4,6 +4,7 @@ import multiprocessing
 import multiprocessing.forkserver
 import os
 import pkgutil
+import signal
 import traceback
 from multiprocessing.connection import Connection
 from typing import Any
@@ -51,6 +52,8 @@ def call_in_worker(function_name: str, *arguments: Any) -> None:
         except EOFError:
             message = ""
     process.join()
+    if message == "" and process.exitcode not in (-signal.SIGKILL, -signal.SIGTERM):
+        message = f"Error: the process crashed with exit code {process.exitcode} (if negative, a signal's number)."
     if message is not None:
         raise WorkerError(message)
 

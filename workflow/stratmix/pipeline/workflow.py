@@ -7,11 +7,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from snakemake.logging import logger
+
 from stratmix import locations
 from stratmix.config.analysis import AnalysisSpec
 from stratmix.config.loader import LoadedConfig, load_config
 from stratmix.errors import StratmixError
 from stratmix.pipeline import dependencies, output_manifest, paths
+from stratmix.pipeline.crashes import CrashRecorder, delete_outdated_outputs
 from stratmix.pipeline.job import Job
 from stratmix.pipeline.worker import WorkerError, call_in_worker
 
@@ -42,7 +45,9 @@ class Pipeline:
         main_specs = {name: models["main"] for name, models in config.models.items()}
         self.fitted_analyses = [name for name, spec in main_specs.items() if spec.data or spec.simulate]
         self.planned_analyses = [name for name, spec in main_specs.items() if spec.planning]
+        self._model_directories = [Path(name, model) for name in self.fitted_analyses for model in self.models[name]]
         self._lock = ExitStack()
+        self._crash_recorder = CrashRecorder()
         self._initial_report_time: int | None = None
 
     @classmethod
@@ -101,8 +106,12 @@ class Pipeline:
         try:
             call_in_worker("stratmix.pipeline.steps:execute_job", job)
         except WorkerError as error:
-            with log_path.open("a", encoding="utf-8") as file:
-                print(error, file=file)
+            try:
+                with log_path.open("a", encoding="utf-8") as file:
+                    # The cause starts on the second line, even if the worker did not write the first.
+                    file.write(f"\n{error}\n")
+            except OSError as log_error:
+                print(f"{error}\nError: Cannot write {log_path}: {log_error.strerror}.", file=sys.stderr)
             raise StepError(f"see {log_path}") from None
 
     def check_directory(self) -> None:
@@ -121,10 +130,8 @@ class Pipeline:
         call_in_worker("stratmix.pipeline.stages:validate_config", self.config)
         self._lock.enter_context(output_manifest.lock_directory(Path(), self.config, self.config_path))
         self._initial_report_time = get_report_time(Path())
-
-    def unlock(self) -> None:
-        """Release the directory."""
-        self._lock.close()
+        logger.addHandler(self._crash_recorder)
+        self._lock.callback(logger.removeHandler, self._crash_recorder)
 
     def finish(self) -> None:
         """After the last job: print the summary of a new report, unlock, and raise an error if a fit failed."""
@@ -133,8 +140,25 @@ class Pipeline:
             if has_failures or get_report_time(Path()) not in (None, self._initial_report_time):
                 print_summary(self.config, Path())
         if has_failures:
-            statuses = (Path(a, model, paths.STATUS) for a in self.fitted_analyses for model in self.models[a])
-            raise StratmixError("\n".join(filter(None, map(read_failure, statuses))))
+            raise StratmixError("\n".join(self._list_convergence_failures()))
+
+    def finish_after_error(self, dag: Any, failed_jobs: Iterable[Any]) -> None:
+        """After the last job that could run: report the finished models, unlock, and raise an error for any crash."""
+        with self._lock:
+            crashes = self._crash_recorder.list_crashes(failed_jobs)
+            # Only with the default target does Snakemake's `dag` show every outdated file.
+            if not (crashes and self.fitted_analyses and any(job.rule.name == "all" for job in dag.jobs)):
+                return
+            pending_outputs = {Path(path) for job in dag.needrun_jobs() for path in job.output}
+            delete_outdated_outputs(pending_outputs, self._model_directories)
+            call_in_worker("stratmix.pipeline.partial_report:write_partial_report", self.config, crashes)
+        lines = [f"{crash.title}: see {crash.log_path}." for crash in crashes]
+        advice = "The report is incomplete, and there is no archive. The same command retries what crashed."
+        raise StratmixError("\n".join([*self._list_convergence_failures(), *lines, advice]))
+
+    def _list_convergence_failures(self) -> list[str]:
+        status_paths = filter(Path.exists, (directory / paths.STATUS for directory in self._model_directories))
+        return list(filter(None, map(read_failure, status_paths)))
 
 
 def print_summary(config: LoadedConfig, root: Path) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from PIL import Image
 from stratmix.analysis.plot_data.classes import build_family_figures
 from stratmix.analysis.result import AnalysisResult
 from stratmix.reporting import prose
+from stratmix.reporting.crash import Crash
 from stratmix.reporting.html.participants import build_participant_data
 from stratmix.reporting.inputs import AnalysisOutputs
 from stratmix.reporting.outputs import list_figure_files
@@ -24,7 +26,10 @@ type ParticipantCodes = dict[str, str]
 
 
 def render_report(
-    analyses: list[AnalysisOutputs], versions: dict[str, str], codes: dict[str, ParticipantCodes] | None = None
+    analyses: list[AnalysisOutputs],
+    versions: dict[str, str],
+    codes: dict[str, ParticipantCodes] | None = None,
+    crashes: Sequence[Crash] = (),
 ) -> str:
     """Return the page.
 
@@ -32,6 +37,7 @@ def render_report(
         analyses: The analyses, whose figures are already saved.
         versions: Software name -> version.
         codes: Analysis name -> what to show in place of the participants' ids.
+        crashes: The jobs that crashed.
     """
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -50,7 +56,9 @@ def render_report(
         "build_participant_data": build_participant_data,
         "MAX_TABLE_ROWS": MAX_TABLE_ROWS,
     }
-    return environment.get_template("report.html").render(analyses=analyses, versions=versions, codes=codes or {})
+    return environment.get_template("report.html").render(
+        analyses=analyses, versions=versions, codes=codes or {}, crashes=crashes
+    )
 
 
 def embed_figure(directory: Path, name: str) -> str:

@@ -30,7 +30,7 @@ SIMULATED_SENTENCE = "These results are from simulated data."
 
 def list_findings(analysis: AnalysisOutputs) -> list[Finding]:
     """Return the findings of the featured model and of the comparison, with the leading ones first."""
-    sources = (analysis.featured and analysis.featured.result, analysis.comparison)
+    sources = (analysis.featured and analysis.featured.result, analysis.comparison, analysis)
     findings = dict.fromkeys(finding for source in sources if source for finding in source.findings)
     return sorted(findings, key=lambda finding: not finding.is_leading)
 
@@ -38,7 +38,7 @@ def list_findings(analysis: AnalysisOutputs) -> list[Finding]:
 def summarise_findings(analysis: AnalysisOutputs) -> list[str]:
     """Return a few sentences on the analysis: any leading finding, the tests, and the most frequent classes."""
     if not (analysis.featured and (result := analysis.featured.result)):
-        return ["No model converged, so there are no results."]
+        return [f"{analysis.describe_missing_results()}, so there are no results."]
     sentences = _describe_preconditions(analysis)
     if "effects" in result.tables:
         sentences += describe_effects(_list_effects(result))
@@ -84,7 +84,7 @@ def _describe_preconditions(analysis: AnalysisOutputs) -> list[str]:
     sentences = [finding.text for finding in list_findings(analysis) if finding.is_leading]
     if analysis.featured and analysis.featured is not analysis.main:
         sentences.append(
-            f"The main model did not converge. These results are of the variant “{analysis.featured.name}”."
+            f"The main model {analysis.main.failure}. These results are of the variant “{analysis.featured.name}”."
         )
     return sentences
 
