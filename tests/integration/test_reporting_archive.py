@@ -1,32 +1,27 @@
 """The archive is safe to publish, describes itself, and holds what is needed to repeat the analysis."""
 
-import io
 import json
 import re
 import socket
 import sys
 import tomllib
 import zipfile
-import zlib
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
-import xarray as xr
 import yaml
-from PIL import Image
+from packaging.specifiers import SpecifierSet
 from polars.testing import assert_frame_equal
 from rocrate.rocrate import ROCrate
+from support.archives import extract_text, publish_analysis
 from support.reports import MARKUP_NAMES, VERSIONS, build_model, fit_analysis, save_figures
 
 from stratmix import locations
 from stratmix.analysis.datatree import build_datatree
 from stratmix.config.loader import load_config, read_raw_config
 from stratmix.reporting.archive import build_archive
-from stratmix.reporting.archive.container import unpack_archive
 from stratmix.reporting.inputs import AnalysisOutputs, ModelOutputs
 from stratmix.reporting.tables import build_model_tables
 
@@ -49,20 +44,6 @@ SETTINGS = {
 }
 
 
-@dataclass
-class Published:
-    analysis: AnalysisOutputs
-    path: Path
-    members: dict[str, bytes]
-    key: pl.DataFrame
-
-
-def publish_analysis(analysis, directory):
-    content, key = build_archive([analysis], VERSIONS)
-    (path := directory / "archive.zip").write_bytes(content)
-    return Published(analysis, path, unpack_archive(path), key)
-
-
 @pytest.fixture(scope="module")
 def published(tmp_path_factory):
     directory, rng = tmp_path_factory.mktemp("published"), np.random.default_rng(1)
@@ -81,21 +62,6 @@ def published(tmp_path_factory):
     for parent in (analysis.directory, main.directory, main.directory / "figures"):
         (parent / "private-notes.png").write_text("private-notes")
     return publish_analysis(analysis, directory)
-
-
-def extract_text(name, content):
-    """Return a member's name and bytes, with any text that is packed inside it."""
-    parts = [name.encode(), content]
-    if name.endswith(".pdf"):
-        for stream in re.findall(rb"stream\n(.*?)endstream", content, re.DOTALL):
-            with suppress(zlib.error):
-                parts.append(zlib.decompress(stream).replace(b"\0", b""))
-    elif name.endswith(".png"):
-        parts.append(repr(Image.open(io.BytesIO(content)).text).encode())
-    elif name.endswith(".nc"):
-        with xr.open_datatree(io.BytesIO(content), engine="h5netcdf") as tree:
-            parts += [repr(node.to_dataset().to_dict()).encode() for node in tree.subtree]
-    return b"\n".join(parts)
 
 
 def read_csv(content):
@@ -174,6 +140,9 @@ def test_config_of_every_simulated_design_reads_the_archived_data(published, tmp
 def test_sources_are_complete_and_pin_the_libraries(published):
     project = tomllib.loads(published.members["workflow/pyproject.toml"].decode())["project"]
     assert project["dependencies"] == ["numpy==2.5.4"]
+    accepted = SpecifierSet(project["requires-python"]).filter(["3.13.9", "3.14.0", "3.14.9", "3.15.0"])
+    assert list(accepted) == ["3.14.0", "3.14.9"]
+    assert not any(b"://" in published.members[f"workflow/{name}"] for name in ("pyproject.toml", "environment.yml"))
     assert project["scripts"] == tomllib.loads((locations.ROOT / "pyproject.toml").read_text())["project"]["scripts"]
     paths = [path for directory in ("stan", "workflow") for path in (locations.ROOT / directory).rglob("*.*")]
     expected = {f"workflow/{path.relative_to(locations.ROOT)}" for path in paths if "__pycache__" not in path.parts}

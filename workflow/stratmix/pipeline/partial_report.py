@@ -18,9 +18,7 @@ from stratmix.reporting.html import render_report
 from stratmix.reporting.inputs import AnalysisOutputs, ModelOutputs
 from stratmix.reporting.outputs import COMPARISON_FIGURE
 
-NO_ONE_CLASS_TEXT = (
-    "The one-class model was not fitted, because a job crashed. The data may show no classes."
-)
+NO_ONE_CLASS_TEXT = "The one-class model was not fitted, because a job crashed. The data may show no classes."
 NO_COMPARISON_TEXT = "The models were not compared, because a job crashed. The data may show no classes."
 
 

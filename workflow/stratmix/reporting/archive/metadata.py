@@ -36,7 +36,9 @@ Open `report.html` for the results.
 | `ro-crate-metadata.json` | the same files, as an RO-Crate |
 | `SHA256SUMS` | a checksum of every other file |
 
-Participants have codes in place of their ids. The key is not in this archive.
+Participants have codes in place of their ids. The key is not in this archive. Items that had names have codes too,
+and a column `expression_N` holds the values of an expression that read such ids or names. `directory-N` stands for a
+directory in a path.
 
 With stratmix {version} installed, `stratmix verify archive.zip` checks the checksums, and
 `stratmix verify archive.zip --rerun` repeats the analysis and compares the results.
@@ -50,7 +52,7 @@ ROLE_DESCRIPTIONS = {
     "participant": "A code in place of the participant's id.",
     "study": "The study that the participant was in.",
     "within": "The within-participant level.",
-    "item": "The stimulus.",
+    "item": "The stimulus: its number, or a code in place of its name.",
     "time": "The time of the response.",
     "trial": "The trial's number.",
     "count": "The number of trials that the row stands for.",
@@ -62,7 +64,7 @@ COLUMN_DESCRIPTIONS = {
     "condition": "The condition as it was analysed.",
     "data": "Says `simulated` for a row that no real person gave.",
 }
-PREDICTOR_DESCRIPTION = "A column of the original file that a class in config.yaml refers to."
+PREDICTOR_DESCRIPTION = "A column that a class in config.yaml refers to, from the original file or computed from it."
 
 
 @dataclass(frozen=True)
