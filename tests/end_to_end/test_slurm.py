@@ -58,6 +58,27 @@ def test_tables_and_archive_are_those_of_a_local_run(source, tmp_path):
     }
 
 
+def test_cancelled_fit_leaves_a_report_of_the_other_model(source, tmp_path):
+    project = Project(tmp_path, source, rows=simulate_estimates()).update_config(
+        variants={"wide": {"concentration": 2}}
+    )
+    earlier_jobs, report_path = list_jobs(), project.output_directory / "report.html"
+
+    def list_fit_jobs():
+        return [job_id for job_id, job in list_jobs(earlier_jobs).items() if job[0] == "fit"]
+
+    with project.start_command(*RUN_ARGUMENTS, *SLURM_ARGUMENTS, "--retries", "0") as process:
+        subprocess.run(["scancel", wait_until(list_fit_jobs, process)[0]], check=True)
+        wait_for_exit(process, expect_failure=True)
+    report = report_path.read_text("utf-8")
+    assert all(text in report for text in ("The job “fit” of study/", "CANCELLED", "Results, ready to paste"))
+    assert not (project.output_directory / "archive.zip").exists()
+    earlier_jobs = list_jobs()
+    project.run_workflow(*SLURM_ARGUMENTS)
+    assert len(list_fit_jobs()) == 1 and "crashed" not in report_path.read_text("utf-8")
+    assert (project.output_directory / "archive.zip").exists()
+
+
 def test_plan_reruns_only_the_cancelled_batch(source, tmp_path):
     project = Project(tmp_path, source).update_config(data=None, resolution=1, planning=PLANNING)
     earlier_jobs, work_directory = list_jobs(), project.output_directory / "study/work"

@@ -57,6 +57,7 @@ def list_leaks(published):
     return [name for name, content in published.members.items() if SECRETS.search(extract_text(name, content))]
 
 
+@pytest.mark.slow
 def test_archive_of_paths_has_no_user_name_and_its_config_gives_its_results(tmp_path):
     analysis = fit_analysis(CHOICE, tmp_path / "out", simulate_trials())
     main = analysis.main

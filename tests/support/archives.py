@@ -37,7 +37,8 @@ def extract_text(name, content):
     if name.endswith(".pdf"):
         for stream in re.findall(rb"stream\n(.*?)endstream", content, re.DOTALL):
             with suppress(zlib.error):
-                parts.append(zlib.decompress(stream).replace(b"\0", b""))
+                # Kerning splits a word into several strings.
+                parts.append(re.sub(rb"\)\s+-?[\d.]+\s+\(", b"", zlib.decompress(stream).replace(b"\0", b"")))
     elif name.endswith(".png"):
         parts.append(repr(Image.open(io.BytesIO(content)).text).encode())
     elif name.endswith(".nc"):

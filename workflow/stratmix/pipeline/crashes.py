@@ -24,18 +24,19 @@ class CrashRecorder(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__(logging.ERROR)
-        self._causes: dict[tuple[str, ...], str] = {}
+        self._causes: dict[str, str] = {}
 
     def emit(self, record: logging.LogRecord) -> None:
-        if getattr(record, "event", None) == LogEvent.JOB_ERROR:
-            self._causes[tuple(map(str, vars(record)["log"]))] = describe_job_error(record)
+        if getattr(record, "event", None) == LogEvent.JOB_ERROR and (logs := vars(record)["log"]):
+            # The first is the rule's. A cluster executor appends its own.
+            self._causes[str(logs[0])] = describe_job_error(record)
 
     def list_crashes(self, failed_jobs: Iterable[Any]) -> list[Crash]:
         """Return those of Snakemake's `failed_jobs` that concern the report, by their logs' paths."""
         crashes = []
         for job in failed_jobs:
             if job.rule.name not in STUDY_RULES:
-                cause = self._causes.get(tuple(map(str, job.log)), "Snakemake's log in .snakemake/log has the cause.")
+                cause = self._causes.get(str(job.log[0]), "Snakemake's log in .snakemake/log has the cause.")
                 crashes.append(Crash(job.rule.name, "/".join(job.wildcards), str(job.log[0]), _shorten_cause(cause)))
         return sorted(crashes, key=lambda crash: crash.log_path)
 

@@ -42,7 +42,7 @@ DERIVED_FROM_MODEL = [
     *(CLEANED_DATA, *CLEANING_TABLE, FIT, STATUS, ONE_CLASS_FIT),
     *(*DERIVED_FROM_FIT, VERDICT, *CALIBRATION_FILES),
 ]
-# A rule's output -> the files that are outdated with it, though Snakemake may not know their jobs yet, or them.
+# A rule's output -> the files that are outdated with it: optional ones, and those of jobs after the `fit` checkpoint.
 DEPENDENT_FILES = {
     MODEL: DERIVED_FROM_MODEL,
     FIT: DERIVED_FROM_FIT,

@@ -36,8 +36,8 @@ def find_directories(models: Iterable[MixtureModel]) -> list[str]:
 
     for model in models:
         # The archive has `data` sections of its own.
-        settings = dump_spec(model.spec) | {"data": None}
-        settings["variants"] = [changes | {"data": None} for changes in settings.get("variants", {}).values()]
+        variants = [changes | {"data": None} for changes in model.spec.variants.values()]
+        settings = dump_spec(model.spec) | {"data": None, "variants": variants}
         map_texts([settings, replace(model.dataset, excluded=[])], record_directories)
     return sorted(directories)
 
