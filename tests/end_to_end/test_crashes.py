@@ -25,6 +25,8 @@ def execute_job(job):
     if fault in ("write-error", "kill-in-write"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
     execute_real_job(job)
+    if fault == "kill-run":
+        os.killpg(0, signal.SIGKILL)
 """
 VARIANTS = {"wide": {"concentration": 2}}
 
@@ -112,6 +114,16 @@ def test_failed_write_of_the_archive_keeps_the_key_and_is_repeated(finished, pro
     ).read_bytes()
     assert project.list_rerun_jobs() == {"report", "archive"}
     assert read_outputs(project) == read_outputs(finished)
+
+
+def test_output_that_snakemake_did_not_record_is_not_taken_for_that_of_the_previous_config(finished, project):
+    write_config(project, contrasts=[{"share": "high"}])
+    project.environment["INJECTED_FAULTS"] = json.dumps({"study/main/analyse": "kill-run"})
+    project.run_workflow(expect_failure=True)
+    del project.environment["INJECTED_FAULTS"]
+    write_config(project).run_workflow()
+    assert read_outputs(project) == read_outputs(finished)
+    assert project.list_rerun_jobs() == set()
 
 
 def test_deleted_key_is_written_again(finished, project):

@@ -6,7 +6,13 @@ from stratmix.pipeline import dependencies, paths
 from stratmix.pipeline.dependencies import hash_layer
 from stratmix.pipeline.paths import join_paths
 from stratmix.pipeline.versions import list_versions
-from stratmix.pipeline.workflow import ensure_metadata_stamp, list_batch_ranges, read_failure, scale_resource
+from stratmix.pipeline.workflow import (
+    ensure_metadata_stamp,
+    list_batch_ranges,
+    list_incomplete_outputs,
+    read_failure,
+    scale_resource,
+)
 
 ANALYSIS = "{analysis}"
 MODEL = "{analysis}/{model}"
@@ -17,6 +23,7 @@ with exit_on_error():
     # The archive states these, so other versions rerun everything.
     VERSIONS = str(list_versions())
 METADATA_STAMP = ensure_metadata_stamp()
+INCOMPLETE_OUTPUTS = list_incomplete_outputs() if workflow.is_main_process else set()
 if workflow.is_main_process:
     # A run with a failed fit must fail each time, so the marker's job must always run.
     Path(paths.FAILURE_MARKER).unlink(missing_ok=True)
@@ -63,6 +70,8 @@ def list_models(wildcards=None):
 
 def has_converged(analysis, model):
     """Wait for the `fit` checkpoint, and return its verdict."""
+    # `rerun-incomplete` misses the jobs after a checkpoint, and would take their outputs for an earlier config's.
+    workflow.dag.forcefiles.update(INCOMPLETE_OUTPUTS)
     return not read_failure(checkpoints.fit.get(analysis=analysis, model=model).output.status)
 
 

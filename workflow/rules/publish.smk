@@ -8,7 +8,7 @@ REPORT_INPUTS = dict(
     comparison_files=list_comparison_files(*paths.COMPARISON_FILES),
 )
 # An existing key is not declared. Snakemake deletes an output before its job, or with `update` restores it after a
-# failure by a copy, which a full disk truncates.
+# failure by a copy, which is not atomic.
 MISSING_KEY = {} if Path(paths.PARTICIPANT_KEY).exists() else {"key": paths.PARTICIPANT_KEY}
 
 

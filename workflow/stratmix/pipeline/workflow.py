@@ -2,6 +2,7 @@
 
 import json
 import sys
+from base64 import urlsafe_b64decode
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ from stratmix.pipeline.worker import WorkerError, call_in_worker
 
 CONFIG_PATH_KEY = "stratmix_config"
 METADATA_STAMP = Path(".snakemake", f"stratmix-records-{output_manifest.FORMAT}")
+INCOMPLETE_DIRECTORY = Path(".snakemake", "incomplete")
 
 
 class StepError(Exception):
@@ -182,6 +184,15 @@ def ensure_metadata_stamp() -> str:
         METADATA_STAMP.parent.mkdir(exist_ok=True)
         METADATA_STAMP.touch()
     return str(METADATA_STAMP)
+
+
+def list_incomplete_outputs() -> set[str]:
+    """Return the outputs of the jobs that Snakemake started but, being killed or out of space, never recorded.
+
+    It marks each with a file whose name is the path in Base64, split into directories if it is long.
+    """
+    markers = (path.relative_to(INCOMPLETE_DIRECTORY) for path in INCOMPLETE_DIRECTORY.rglob("[!.]*") if path.is_file())
+    return {urlsafe_b64decode("".join(marker.parts).replace("@", "")).decode() for marker in markers}
 
 
 def scale_resource(base: int, per_megabyte: int = 0) -> Callable[..., int]:
