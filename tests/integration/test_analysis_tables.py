@@ -244,7 +244,7 @@ def test_transitions_match_the_dirichlet_posterior_of_certain_classes():
     row = get_row(tables["transitions"], from_level="pre", to_level="post", from_class="first", to_class="third")
     assert row["mean"] == pytest.approx(((classes == "third").sum() + 1) / 33, abs=0.01)
     assert tables["classification"]["class"].to_list() == classes.tolist()
-    assert tables["log_evidence"].columns == ["participant", "condition", "class", "log_evidence"]
+    assert tables["log_evidence"].columns == ["participant", "condition", "class", "log_evidence", "log_evidence_error"]
 
 
 def test_published_parameters_are_validated_and_tabulated():

@@ -183,7 +183,7 @@ def compute_posterior(case, values, log_proposal):
     rate, rate_weight = (rate, rate_weight * stats.beta.pdf(rate, 1, 19)) if case.has_contaminant else np.eye(2)[:, 1:]
     mixture = np.stack(np.broadcast_arrays(np.outer(share, 1 - rate), np.outer(1 - share, 1 - rate), rate))
     marginal, means, separate, together = [], [], 1, share_weight
-    for own in (likelihood[:, CONDITION == index] for index in range(2)):
+    for own in (likelihood[:, index == CONDITION] for index in range(2)):
         joint = np.ones((len(own), *mixture.shape[1:]))
         for participant in own.swapaxes(0, 1):
             joint *= np.tensordot(participant, mixture, 1)

@@ -41,8 +41,8 @@ class Fit:
     """Each failed convergence check, in words."""
     sampling: dict[str, Any]
     """How the draws were made. Always `method` (`importance` or `nuts`), `chains`, `draws`, `attempts`,
-    `searches`, `modes` and `used_fallback`; for NUTS `warmup` and `divergences`; for importance sampling `proposals`, `efficiency` and
-    `pareto_k`."""
+    `searches`, `modes` and `used_fallback`; for NUTS `warmup` and `divergences`; for importance sampling
+    `proposals`, `efficiency` and `pareto_k`."""
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     """ArviZ's name -> (chains, draws)."""
     class_counts: np.ndarray = field(default_factory=lambda: np.empty(0))

@@ -84,7 +84,7 @@ def _map_predictor_columns(model: MixtureModel) -> dict[str, list[str]]:
     """Return each column or expression of the classes -> the columns that it reads."""
     layout, columns = model.spec.data_layout, model.dataset.observations.columns
     return {
-        text: [text] if VARIABLE_PREFIX + text in columns else parse_expression(text).columns
+        text: [text] if VARIABLE_PREFIX + text in columns else parse_expression(text).names
         for text in (*layout.numeric_predictors, *layout.label_predictors)
     }
 

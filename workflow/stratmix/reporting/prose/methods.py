@@ -62,7 +62,8 @@ def _describe_sampler(fit: Fit) -> str:
     return (
         f"{search} {start} ran the No-U-Turn sampler for {sampling['chains']} chains of {sampling['draws']:,} draws "
         f"after {sampling['warmup']:,} of warm-up (largest R-hat = {max(row['r_hat'] for row in rows):.3f}, smallest "
-        f"bulk ESS = {min(row['ess_bulk'] for row in rows):,.0f}, {format_count(sampling['divergences'], 'divergence')})."
+        f"bulk ESS = {min(row['ess_bulk'] for row in rows):,.0f}, "
+        f"{format_count(sampling['divergences'], 'divergence')})."
     )
 
 
