@@ -172,6 +172,19 @@ def test_a_fixed_mean_far_from_the_bounds_converges():
     assert not fit.problems and fit.posterior_means["mean_response"][0] == pytest.approx(30)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_each_condition_finds_the_slope_of_its_exactly_straight_responses(seed):
+    """Each exact line makes a mode. The largest is at the slope that three of them share in a condition."""
+    rng = np.random.default_rng(1)
+    slopes = np.vstack([np.tile([7.0, 3, 5], (3, 1)), [[4, 6, 2], [1, 8, 9]], rng.normal(5, 3, (15, 3))]).reshape(-1, 1)
+    responses = rng.normal(90 + slopes * TIMES, 3 * (np.arange(60) >= 15)[:, None]).round()
+    classes = dict.fromkeys(STOCK_FLOW["classes"]) | {"all": {"slope": {"mean": 0, "sd": 7, "across_conditions": 3}}}
+    values = find_largest_mode(
+        build_wide_model(build_spec(STOCK_FLOW, robust=False, classes=classes, groups=None), responses, "ABC"), seed
+    )
+    assert values["coefficient"] + values["condition_shift"][0] == pytest.approx([7, 3, 5], abs=0.1)
+
+
 def test_exactly_straight_responses_converge():
     responses = 90 + np.arange(12)[:, None] + np.repeat([7, -5], 6)[:, None] * TIMES
     fit = fit_with_seed(build_wide_model(build_spec(STOCK_FLOW), responses))

@@ -96,6 +96,11 @@ class PosteriorDensity:
         """Return the density with enough quadrature nodes for `values`, which have one leading dimension."""
         return replace(self, node_count=self.model.family.choose_node_count(values))
 
+    def adapt_quadrature_to_points(self, points: np.ndarray) -> Self:
+        """Return the density with enough quadrature nodes for each of the (count, dimension) `points`."""
+        adapted = (self.adapt_quadrature(self.space.constrain(point[None])) for point in points)
+        return max(adapted, key=lambda each: each.node_count)
+
     @cached_property
     def _unit_slot(self) -> np.ndarray:
         dataset = self.model.dataset

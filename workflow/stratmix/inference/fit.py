@@ -37,9 +37,9 @@ class FitOptions:
     max_scored_draws: int = MAX_SCORED_DRAWS
 
 
-FULL_FIT = FitOptions(SearchLimits(min_start_count=8, min_hit_count=3, has_neighbours=True))
+FULL_FIT = FitOptions(SearchLimits(batch_size=8, min_hit_count=3, has_neighbours=True))
 SHORT_FIT = FitOptions(
-    SearchLimits(min_start_count=4, min_hit_count=2, has_neighbours=False),
+    SearchLimits(batch_size=4, min_hit_count=2, has_neighbours=False),
     threshold_factor=4,
     allows_label_switching=True,
 )

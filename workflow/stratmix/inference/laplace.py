@@ -14,8 +14,8 @@ TOLERANCE = 0.05
 MAX_ITERATIONS = 25
 MAJOR_MODE_GAP = 8
 """A mode whose log mass is this far below the largest is negligible."""
-SAME_START_DISTANCE, SAME_MODE_DISTANCE = 9, 2
-"""Both are squared Mahalanobis distances."""
+SAME_MODE_DISTANCE = 2
+"""A squared Mahalanobis distance."""
 
 
 class Target(Protocol):
@@ -45,14 +45,17 @@ class Mode:
     def compute_squared_distance(self, point: np.ndarray) -> float:
         return float((point - self.point) @ self.precision @ (point - self.point))
 
-    def is_same(self, other: Mode) -> bool:
-        return self.compute_squared_distance(other.point) <= SAME_MODE_DISTANCE
+    def is_near(self, point: np.ndarray) -> bool:
+        return self.compute_squared_distance(point) <= SAME_MODE_DISTANCE
+
+    def is_among(self, others: list[Mode]) -> bool:
+        return any(other.is_near(self.point) for other in others)
 
 
-def find_mode(target: Target, start: np.ndarray) -> Mode | None:
+def find_mode(target: Target, start: np.ndarray, max_iterations: int = MAX_ITERATIONS) -> Mode | None:
     """Return the mode that Newton's method reaches from `start`, or None if the density is not finite there."""
     point, offsets = start, DIFFERENCE_STEP * np.eye(len(start) + 1, len(start), k=-1)
-    for _ in range(MAX_ITERATIONS):
+    for _ in range(max_iterations):
         gradients = target.compute_gradients(point + offsets)
         if not np.isfinite(gradients).all():
             return None
@@ -67,21 +70,20 @@ def find_mode(target: Target, start: np.ndarray) -> Mode | None:
     return Mode(point, float(log_density.max()), (axes * curvature) @ axes.T)
 
 
-def refine_modes(target: Target, starts: np.ndarray, fraction: float = 1) -> list[Mode]:
-    """Return the distinct modes near the (count, dimension) `starts`, which were found on `fraction` of the data."""
-    refined: list[tuple[np.ndarray, Mode]] = []
-    for point in starts:
-        distances = (fraction * mode.compute_squared_distance(mode.point + point - start) for start, mode in refined)
-        if all(distance >= SAME_START_DISTANCE for distance in distances) and (mode := find_mode(target, point)):
-            refined.append((point, mode))
-    return merge_modes([mode for _, mode in refined])
+def refine_modes(target: Target, starts: np.ndarray) -> list[Mode]:
+    """Return the distinct modes that Newton's method reaches from the (count, dimension) `starts`."""
+    modes: list[Mode] = []
+    for start in starts:
+        if not any(mode.is_near(start) for mode in modes) and (found := find_mode(target, start)):
+            modes.append(found)
+    return merge_modes(modes)
 
 
 def merge_modes(modes: list[Mode]) -> list[Mode]:
     """Return the distinct `modes`, by decreasing mass."""
     distinct: list[Mode] = []
     for mode in modes:
-        if not any(known.is_same(mode) for known in distinct):
+        if not mode.is_among(distinct):
             distinct.append(mode)
     return sorted(distinct, key=lambda mode: -mode.log_mass)
 

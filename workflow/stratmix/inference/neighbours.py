@@ -23,14 +23,19 @@ def scan_class_locations(density: PosteriorDensity, mode: np.ndarray) -> np.ndar
     locations = (np.r_[space.slices[each.name]] for each in space.scalars if each.is_class_location)
     if not len(coordinates := np.concatenate([np.empty(0, int), *locations])):
         return np.empty((0, len(mode)))
-    density = select_best_components(density.adapt_quadrature(space.constrain(mode[None])), mode)
+    density = select_best_components(density.adapt_quadrature_to_points(mode[None]), mode)
     size = np.clip(SCAN_BUDGET // (len(coordinates) * len(density.selected)), MIN_GRID_SIZE, MAX_GRID_SIZE)
     grid, step = np.linspace(-MAX_SCAN_COORDINATE, MAX_SCAN_COORDINATE, size, retstep=True)
     points = np.where(np.eye(len(mode), dtype=bool)[coordinates, None], grid[:, None], mode)
     profile = density.compute_log_density(np.concatenate(points)).reshape(len(coordinates), size)
     padded = np.pad(profile, ((0, 0), (1, 1)), constant_values=-np.inf)
     is_peak = (profile > padded[:, :-2]) & (profile > padded[:, 2:]) & (np.abs(grid - mode[coordinates, None]) > step)
-    return points[is_peak][np.argsort(-profile[is_peak])[:MAX_PEAK_COUNT]]
+    peaks = points[is_peak][np.argsort(-profile[is_peak])[:MAX_PEAK_COUNT]]
+    # The shifts of separate conditions concern separate participants, so they can all move to their best peaks at once.
+    combined, is_shift = mode.copy(), space.is_random_effect[coordinates]
+    is_moved = is_shift & is_peak[np.arange(len(coordinates)), profile.argmax(axis=1)]
+    combined[coordinates[is_moved]] = grid[profile.argmax(axis=1)[is_moved]]
+    return np.vstack([peaks, combined]) if is_moved.sum() > 1 else peaks
 
 
 def optimise_from_prior_limits(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:

@@ -18,6 +18,8 @@ COMPONENT_BUDGET = 100_000
 MIN_SELECTION_POINTS = 6
 """Points times components, and the fewest points, for choosing the components. `check_pruning` verifies the choice."""
 CHECK_DRAW_COUNT = 100
+MIN_PRUNED_COUNT, MIN_PRUNED_FRACTION = 300, 0.25
+"""Pruning less than this saves too little to be worth the risk of another attempt."""
 
 
 def compute_selection_weights(density: PosteriorDensity, points: np.ndarray) -> ComponentWeights:
@@ -31,6 +33,17 @@ def restore_plausible_components(density: PosteriorDensity, weights: ComponentWe
     selected = np.union1d(density.selected, _list_heaviest_components(density, plausible, INTENDED_PRUNED_MASS))
     dominant = _list_heaviest_components(density, weights.joint_probability, DOMINANT_PRUNED_MASS)
     return replace(density, selected=selected, dominant=dominant)
+
+
+def prune_components(density: PosteriorDensity, points: np.ndarray) -> PosteriorDensity:
+    """Return the density with only the components that are plausible at `points`, if that saves enough."""
+    if len(density.selected) <= MIN_PRUNED_COUNT:
+        return density
+    weights = compute_selection_weights(density, points)
+    pruned = restore_plausible_components(density.select_components(np.empty(0, int)), weights)
+    saved_count = len(density.selected) - len(pruned.selected)
+    is_worthwhile = saved_count >= max(MIN_PRUNED_COUNT, MIN_PRUNED_FRACTION * len(density.selected))
+    return pruned if is_worthwhile else pruned.select_components()
 
 
 def check_pruning(density: PosteriorDensity, draws: np.ndarray) -> tuple[float, PosteriorDensity]:

@@ -10,9 +10,7 @@ from stratmix.inference.density import PosteriorDensity
 
 MAX_PARTICIPANTS = 120
 COMPONENTS_PER_CLASS = 2
-BATCH_SIZE = 4
-"""Half of a batch's starts are from the priors, and half from assignments."""
-MAX_START_COUNT = 40
+MAX_BATCH_COUNT = 4
 MAX_START_COORDINATE = 1.5
 """In prior SDs from the prior's centre."""
 ASSIGNED_UNITS_PER_CLASS = 2
@@ -24,7 +22,8 @@ SAME_OPTIMUM_GAP = 2
 
 @dataclass(frozen=True)
 class SearchLimits:
-    min_start_count: int
+    batch_size: int
+    """Half of a batch's starts are from the priors, and half from assignments."""
     min_hit_count: int
     """The number of starts that must reach the best optimum."""
     has_neighbours: bool
@@ -54,19 +53,18 @@ def select_best_components(density: PosteriorDensity, point: np.ndarray) -> Post
 def search_optima(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> np.ndarray:
     """Return the (count, dimension) optima of as many starts as it takes to reach the best one repeatedly."""
     log_density, points = np.empty(0), np.empty((0, density.dimension))
-    for start_count in range(BATCH_SIZE, MAX_START_COUNT + 1, BATCH_SIZE):
-        starts = _sample_starts(density, rng)
+    for _ in range(MAX_BATCH_COUNT):
+        starts = _sample_starts(density, limits.batch_size, rng)
         # Without parameters of its own, a family gives an assignment nothing to estimate.
         if density.model.family.parameters:
             starts[::2] = _fit_assignments(density, starts[::2], rng)
         values, optima = optimise_starts(density, starts)
         log_density, points = np.append(log_density, values), np.vstack([points, optima])
-        adapted = density.adapt_quadrature(density.space.constrain(points[[log_density.argmax()]]))
+        adapted = density.adapt_quadrature_to_points(points[[log_density.argmax()]])
         if adapted.node_count > 1.5 * density.node_count:  # A coarse quadrature has optima of its own.
             density = adapted
             log_density, points = optimise_starts(density, points)
-        hit_count = np.sum(log_density > log_density.max() - SAME_OPTIMUM_GAP)
-        if start_count >= limits.min_start_count and hit_count >= limits.min_hit_count:
+        if np.sum(log_density > log_density.max() - SAME_OPTIMUM_GAP) >= limits.min_hit_count:
             break
     return points[np.isfinite(log_density)]
 
@@ -80,12 +78,12 @@ def optimise_starts(density: PosteriorDensity, starts: np.ndarray) -> tuple[np.n
     return np.array(values), np.array(points)
 
 
-def _sample_starts(density: PosteriorDensity, rng: np.random.Generator) -> np.ndarray:
-    """Return a batch of random points in the priors, with about equal shares."""
+def _sample_starts(density: PosteriorDensity, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return `count` random points in the priors, with about equal shares."""
     space, class_count = density.space, len(density.model.classes)
-    values = space.sample_prior(rng, (BATCH_SIZE,))
+    values = space.sample_prior(rng, (count,))
     for parameter in space.simplexes:
-        values[parameter.name] = rng.dirichlet(np.full(class_count, 4), (BATCH_SIZE, *parameter.shape[:-1]))
+        values[parameter.name] = rng.dirichlet(np.full(class_count, 4), (count, *parameter.shape[:-1]))
     return space.unconstrain(values).clip(-MAX_START_COORDINATE, MAX_START_COORDINATE)
 
 

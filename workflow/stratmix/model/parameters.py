@@ -82,9 +82,9 @@ class Parameter:
 
     @property
     def is_class_location(self) -> bool:
-        """Whether it has one element for each of some classes, which sets where that class's responses lie."""
-        is_by_class = len(self.dims) == 1 and next(iter(self.dims)).endswith("class")
-        return is_by_class and (self.is_location or isinstance(self.prior, Normal))
+        """Whether each element sets where one class's responses lie, overall or in one condition or study."""
+        is_by_class = next(iter(self.dims), "").endswith("class")
+        return is_by_class and (self.is_location or isinstance(self.prior, Normal | RandomEffect))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -10,6 +10,7 @@ MODULES = (
     "stratmix.pipeline.summary",
     # These are imported lazily, but every analysis needs them in several jobs.
     "arviz_stats",
+    "cmdstanpy",
     "matplotlib.backends.backend_agg",
     "matplotlib.backends.backend_pdf",
 )

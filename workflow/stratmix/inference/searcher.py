@@ -1,0 +1,95 @@
+"""One search for modes: multistart optimisation, refinement on all participants, and each mode's neighbours."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stratmix.inference.centring import centre_random_effects, convert_points
+from stratmix.inference.density import PosteriorDensity
+from stratmix.inference.laplace import Mode, find_mode, merge_modes, select_major_modes
+from stratmix.inference.neighbours import optimise_from_prior_limits, scan_class_locations
+from stratmix.inference.pruning import prune_components
+from stratmix.inference.starts import SearchLimits, build_search_density, optimise_starts, search_optima
+
+CANDIDATE_GAP = 25
+"""An optimum that is this many nats below the best one, for the participants of a search, is not refined."""
+SAME_OPTIMUM_DISTANCE = 9
+"""A squared Mahalanobis distance, under the posterior of the participants of a search."""
+MAX_MAJOR_MODES = 8
+"""With more modes, there are probably others that the searches missed."""
+
+
+@dataclass
+class ModeSearcher:
+    """Runs searches, each from its own starts and on its own sample of the participants."""
+
+    density: PosteriorDensity
+    rng: np.random.Generator
+    limits: SearchLimits
+    centred: PosteriorDensity | None = None
+    """The density in whose space the modes are. The searches themselves start from the priors, without centring."""
+    known: list[Mode] = field(default_factory=list)
+    """Every mode that has been refined, so that no Hessian is computed twice."""
+    neighbours: list[tuple[Mode, list[Mode]]] = field(default_factory=list)
+    """Each explored mode, with the modes that it leads to. No random start bears on these, so searches share them."""
+
+    def run_search(self) -> list[Mode]:
+        """Return the modes of a multistart search, and those that the major ones lead to, by decreasing mass."""
+        sample, fraction = build_search_density(self.density, self.rng)
+        modes = self._refine_optima(search_optima(sample, self.rng, self.limits), fraction)
+        explored: list[Mode] = []
+        while len(major := select_major_modes(modes)) <= MAX_MAJOR_MODES:
+            if not (pending := [mode for mode in major if not mode.is_among(explored)]):
+                break
+            explored.append(pending[0])
+            modes = merge_modes(modes + self._find_neighbours(pending[0], sample, fraction))
+        return modes
+
+    def _find_neighbours(self, mode: Mode, sample: PosteriorDensity, fraction: float) -> list[Mode]:
+        for explored, found in self.neighbours:
+            if explored is mode:
+                return found
+        assert self.centred
+        point = convert_points(mode.point, self.centred, self.density)
+        found = self._refine_optima(scan_class_locations(self.density, point), 1, point)
+        if self.limits.has_neighbours and self.density.model.family.has_local_modes:
+            found += self._refine_optima(optimise_from_prior_limits(sample, point), fraction)
+        self.neighbours.append((mode, found))
+        return found
+
+    def _refine_optima(self, optima: np.ndarray, fraction: float, known_point: np.ndarray | None = None) -> list[Mode]:
+        """Return the modes near the best `optima` of a search on `fraction` of the participants, judged on them all.
+
+        Optima far below `known_point` are ignored too.
+        """
+        if not len(optima):
+            return []
+        points = optima if known_point is None else np.vstack([optima, known_point])
+        log_density = self.density.adapt_quadrature_to_points(points).compute_log_density(points)
+        threshold, log_density = log_density.max() - CANDIDATE_GAP / fraction, log_density[: len(optima)]
+        count = np.sum(log_density > threshold)
+        if not len(candidates := optima[np.argsort(-log_density)[:count]]):
+            return []
+        density = prune_components(self.density.adapt_quadrature_to_points(candidates), candidates)
+        # Without centring, a well-determined random effect makes a curved ridge, on which one mode passes for several.
+        self.centred = self.centred or self.density.with_centring(
+            centre_random_effects(density, candidates[0]).space.centring
+        )
+        candidates = convert_points(candidates, density, self.centred)
+        density = density.with_centring(self.centred.space.centring)
+        refined: list[tuple[np.ndarray, Mode]] = []
+        for point in candidates:
+            distances = (mode.compute_squared_distance(mode.point + point - start) for start, mode in refined)
+            if all(fraction * each > SAME_OPTIMUM_DISTANCE for each in distances) and (
+                mode := self._find_mode(density, point)
+            ):
+                refined.append((point, mode))
+        return merge_modes([mode for _, mode in refined])
+
+    def _find_mode(self, density: PosteriorDensity, start: np.ndarray) -> Mode | None:
+        point = optimise_starts(density, start[None])[1][0]
+        if not any(mode.is_near(point) for mode in self.known):
+            if not (found := find_mode(density, point)):
+                return None
+            point, self.known = found.point, merge_modes([*self.known, found])
+        return next(mode for mode in self.known if mode.is_near(point))
