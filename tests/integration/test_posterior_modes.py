@@ -1,5 +1,7 @@
 """Posteriors that a sampler can get wrong without noticing: each must give the right answer or a refusal."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 import pytest
@@ -22,6 +24,7 @@ from stratmix.inference import modes, pruning
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.fit import FULL_FIT
 from stratmix.inference.laplace import Mode, find_mode
+from stratmix.inference.starts import optimise_starts
 
 TIMES = np.arange(1.0, 11)
 
@@ -172,17 +175,21 @@ def test_a_fixed_mean_far_from_the_bounds_converges():
     assert not fit.problems and fit.posterior_means["mean_response"][0] == pytest.approx(30)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_each_condition_finds_the_slope_of_its_exactly_straight_responses(seed):
-    """Each exact line makes a mode. The largest is at the slope that three of them share in a condition."""
-    rng = np.random.default_rng(1)
-    slopes = np.vstack([np.tile([7.0, 3, 5], (3, 1)), [[4, 6, 2], [1, 8, 9]], rng.normal(5, 3, (15, 3))]).reshape(-1, 1)
-    responses = rng.normal(90 + slopes * TIMES, 3 * (np.arange(60) >= 15)[:, None]).round()
+def test_the_best_combination_of_the_conditions_narrow_modes_is_found():
+    """Without random slopes, each exactly straight trajectory makes a mode of its condition's slope."""
+    rng, exact = np.random.default_rng(1), np.array([[7.0, 3, 5], [4, 6, 2], [1, 8, 9]])
+    slopes = np.vstack([exact, rng.normal(5, 3, (15, 3))]).reshape(-1, 1)
+    responses = rng.normal(90 + slopes * TIMES, 3 * (np.arange(len(slopes)) >= exact.size)[:, None]).round()
     classes = dict.fromkeys(STOCK_FLOW["classes"]) | {"all": {"slope": {"mean": 0, "sd": 7, "across_conditions": 3}}}
-    values = find_largest_mode(
-        build_wide_model(build_spec(STOCK_FLOW, robust=False, classes=classes, groups=None), responses, "ABC"), seed
-    )
-    assert values["coefficient"] + values["condition_shift"][0] == pytest.approx([7, 3, 5], abs=0.1)
+    model = build_wide_model(build_spec(STOCK_FLOW, robust=False, classes=classes, groups=None), responses, "ABC")
+    found = [find_largest_mode(model, seed) for seed in range(2)]
+    others = [
+        found[0] | {"condition_shift": [each] - found[0]["coefficient"], "across_conditions": np.array([3.0])}
+        for each in product(*exact.T)
+    ]
+    density = PosteriorDensity.from_model(get_program("trajectory"), model).adapt_quadrature(found[0])
+    log_density = optimise_starts(density, np.array([density.space.unconstrain(each) for each in found + others]))[0]
+    assert np.ptp(log_density) > 10 and log_density[:2].min() > log_density.max() - 1
 
 
 def test_exactly_straight_responses_converge():
