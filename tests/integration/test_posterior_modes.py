@@ -1,6 +1,6 @@
 """Posteriors that a sampler can get wrong without noticing: each must give the right answer or a refusal."""
 
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 import polars as pl
@@ -114,7 +114,7 @@ def test_ten_seeds_find_the_same_mode_of_real_judgments(shared_directory):
 def test_the_searches_continue_until_two_have_found_the_largest_mode(monkeypatch, locations, count):
     model = build_two_cluster_model([0, 50], [50, 100])
     results = ([Mode(np.full(4, 0.1 * each), 10.0 * each, 1000 * np.eye(4))] for each in locations)
-    monkeypatch.setattr(modes.ModeSearcher, "run_search", lambda _: next(results))
+    monkeypatch.setattr(modes.ModeSearcher, "run_searches", lambda _, count: islice(results, count))
     density = PosteriorDensity.from_model(get_program("estimate"), model)
     search = modes.find_posterior_modes(density, np.random.default_rng(1), FULL_FIT.search)
     assert search.search_count == (count or 5)
@@ -182,14 +182,15 @@ def test_the_best_combination_of_the_conditions_narrow_modes_is_found():
     responses = rng.normal(90 + slopes * TIMES, 3 * (np.arange(len(slopes)) >= exact.size)[:, None]).round()
     classes = dict.fromkeys(STOCK_FLOW["classes"]) | {"all": {"slope": {"mean": 0, "sd": 7, "across_conditions": 3}}}
     model = build_wide_model(build_spec(STOCK_FLOW, robust=False, classes=classes, groups=None), responses, "ABC")
-    found = [find_largest_mode(model, seed) for seed in range(2)]
-    others = [
-        found[0] | {"condition_shift": [each] - found[0]["coefficient"], "across_conditions": np.array([3.0])}
-        for each in product(*exact.T)
-    ]
-    density = PosteriorDensity.from_model(get_program("trajectory"), model).adapt_quadrature(found[0])
+    density = PosteriorDensity.from_model(get_program("trajectory"), model)
+    search = modes.find_posterior_modes(density, np.random.default_rng(1), FULL_FIT.search)
+    found = [search.density.space.constrain(mode.point) for mode in search.modes]
+    shifts = np.array(list(product(*exact.T))) - found[0]["coefficient"]
+    others = [found[0] | {"condition_shift": shift[None], "across_conditions": np.array([3.0])} for shift in shifts]
+    density = density.adapt_quadrature(found[0])
     log_density = optimise_starts(density, np.array([density.space.unconstrain(each) for each in found + others]))[0]
-    assert np.ptp(log_density) > 10 and log_density[:2].min() > log_density.max() - 1
+    assert not search.problems and np.ptp(log_density) > 10
+    assert log_density[: len(found)].max() > log_density.max() - 1
 
 
 def test_exactly_straight_responses_converge():

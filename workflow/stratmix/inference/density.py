@@ -12,9 +12,9 @@ from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import ZERO_INDEX, Values
 from stratmix.model.transforms import ParameterSpace
 
-CHUNK_COUNT = 4
-"""Large batches are split this many ways whatever the number of cores, so that their random numbers do not vary."""
-MIN_CHUNKED_WORK = 400_000
+RANDOM_CHUNK_COUNT = 4
+"""A batch with random outputs is split this many ways whatever the number of cores, so that those do not vary."""
+MIN_CHUNKED_WORK = 100_000
 """Points times components. Below this, starting more processes costs more than it saves."""
 MIN_CERTAINTY = 0.95
 """The mean probability of a unit's likeliest class, where classes are well separated."""
@@ -140,24 +140,27 @@ class PosteriorDensity:
         settings = {"n_preconditioned": len(origin), "origin": origin, "preconditioner": preconditioner}
         return f"{encode_json(settings | {'output_level': output_level})[:-1]},{self._fixed_data[1:]}"
 
-    def _split_points(self, points: np.ndarray, cost: int = 1) -> list[np.ndarray]:
+    def _split_points(self, points: np.ndarray, chunk_count: int, cost: int = 1) -> list[np.ndarray]:
         is_large = cost * len(points) * len(self.selected) >= MIN_CHUNKED_WORK
-        return np.array_split(points, min(CHUNK_COUNT, len(points)) if is_large else 1)
+        return np.array_split(points, min(chunk_count, len(points)) if is_large else 1)
 
     def _generate_quantities(self, points: np.ndarray, output_level: OutputLevel, seed: int = 0) -> np.ndarray:
-        data = self.encode_data(output_level)
-        chunks = self.program.map_parallel(
-            lambda chunk: self.program.generate_quantities(data, chunk[1], seed + chunk[0]),
-            enumerate(self._split_points(points)),
+        program, data = self.program, self.encode_data(output_level)
+        chunks = self._split_points(
+            points, RANDOM_CHUNK_COUNT if output_level is OutputLevel.CLASS_COUNTS else program.threads
         )
-        return np.concatenate(chunks)
+        return np.concatenate(
+            program.map_parallel(
+                lambda chunk: program.generate_quantities(data, chunk[1], seed + chunk[0]), enumerate(chunks)
+            )
+        )
 
     def compute_log_density(self, points: np.ndarray) -> np.ndarray:
         """Return the log density at each of the (draws, dimension) `points`; -inf where it cannot be computed."""
         return _replace_non_finite(self._generate_quantities(points, OutputLevel.NOTHING)[:, 0])
 
     def compute_gradients(self, points: np.ndarray) -> np.ndarray:
-        data, chunks = self.encode_data(), self._split_points(points, cost=5)
+        data, chunks = self.encode_data(), self._split_points(points, self.program.threads, cost=5)
         return np.concatenate(
             self.program.map_parallel(lambda part: self.program.compute_gradients(data, part), chunks)
         )

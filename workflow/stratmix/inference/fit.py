@@ -37,7 +37,7 @@ class FitOptions:
     max_scored_draws: int = MAX_SCORED_DRAWS
 
 
-FULL_FIT = FitOptions(SearchLimits(batch_size=8, min_hit_count=3, has_neighbours=True))
+FULL_FIT = FitOptions(SearchLimits(batch_size=6, min_hit_count=3, has_neighbours=True))
 SHORT_FIT = FitOptions(
     SearchLimits(batch_size=4, min_hit_count=2, has_neighbours=False),
     threshold_factor=4,

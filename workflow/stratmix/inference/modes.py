@@ -1,6 +1,7 @@
 """Find the posterior's modes by independent searches, and say whether a fit that covers them can be trusted."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from scipy.special import softmax
@@ -14,7 +15,8 @@ from stratmix.inference.pruning import prune_components
 from stratmix.inference.searcher import MAX_MAJOR_MODES, ModeSearcher
 from stratmix.inference.starts import SearchLimits
 
-MAX_SEARCH_COUNT = 5
+SEARCH_ROUNDS = (2, 1, 1, 1)
+"""The number of searches that each round starts."""
 MIN_MODE_PROBABILITY = 0.05
 """A mode with less of the mass stays outside the 95% intervals."""
 
@@ -33,8 +35,8 @@ def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, li
     """Search until two searches have found every probable mode."""
     searcher, problems = ModeSearcher(density, rng, limits), []
     searches: list[list[Mode]] = []
-    while len(searches) < MAX_SEARCH_COUNT:
-        searches.append(searcher.run_search())
+    for result in chain.from_iterable(map(searcher.run_searches, SEARCH_ROUNDS)):
+        searches.append(result)
         if not (modes := merge_modes([mode for found in searches for mode in found])):
             continue
         if (count := len(select_major_modes(modes))) > MAX_MAJOR_MODES:

@@ -9,7 +9,7 @@ from stratmix.inference.stan import StanProgram
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import Values
 
-PROBABILITY_BUDGET = 500_000
+PROBABILITY_BUDGET = 350_000
 """Draws times Stan's outputs. In a large study the posterior is narrow, and fewer draws give the same average."""
 MIN_PROBABILITY_DRAWS = 100
 MAX_VALUES_IN_MEMORY = 20_000_000

@@ -1,6 +1,7 @@
 """One search for modes: multistart optimisation, refinement on all participants, and each mode's neighbours."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -33,10 +34,21 @@ class ModeSearcher:
     neighbours: list[tuple[Mode, list[Mode]]] = field(default_factory=list)
     """Each explored mode, with the modes that it leads to. No random start bears on these, so searches share them."""
 
-    def run_search(self) -> list[Mode]:
-        """Return the modes of a multistart search, and those that the major ones lead to, by decreasing mass."""
-        sample, fraction = build_search_density(self.density, self.rng)
-        modes = self._refine_optima(search_optima(sample, self.rng, self.limits), fraction)
+    def run_searches(self, count: int) -> Iterator[list[Mode]]:
+        """Yield the modes of each of `count` searches, by decreasing mass. Their multistart stages run in parallel."""
+        program = self.density.program
+        density = replace(self.density, program=replace(program, threads=max(program.threads // count, 1)))
+
+        def run_multistart(rng: np.random.Generator) -> tuple[PosteriorDensity, float, np.ndarray]:
+            sample, fraction = build_search_density(density, rng)
+            return replace(sample, program=program), fraction, search_optima(sample, rng, self.limits)
+
+        for result in program.map_parallel(run_multistart, self.rng.spawn(count)):
+            yield self._explore_optima(*result)
+
+    def _explore_optima(self, sample: PosteriorDensity, fraction: float, optima: np.ndarray) -> list[Mode]:
+        """Return the modes near `optima`, and those that the major ones lead to."""
+        modes = self._refine_optima(optima, fraction)
         explored: list[Mode] = []
         while len(major := select_major_modes(modes)) <= MAX_MAJOR_MODES:
             if not (pending := [mode for mode in major if not mode.is_among(explored)]):
@@ -72,17 +84,15 @@ class ModeSearcher:
             return []
         density = prune_components(self.density.adapt_quadrature_to_points(candidates), candidates)
         # Without centring, a well-determined random effect makes a curved ridge, on which one mode passes for several.
-        self.centred = self.centred or self.density.with_centring(
-            centre_random_effects(density, candidates[0]).space.centring
-        )
+        if not self.centred:
+            self.centred = replace(self.density, space=centre_random_effects(density, candidates[0]).space)
         candidates = convert_points(candidates, density, self.centred)
         density = density.with_centring(self.centred.space.centring)
         refined: list[tuple[np.ndarray, Mode]] = []
         for point in candidates:
             distances = (mode.compute_squared_distance(mode.point + point - start) for start, mode in refined)
-            if all(fraction * each > SAME_OPTIMUM_DISTANCE for each in distances) and (
-                mode := self._find_mode(density, point)
-            ):
+            is_new = all(fraction * distance > SAME_OPTIMUM_DISTANCE for distance in distances)
+            if is_new and (mode := self._find_mode(density, point)):
                 refined.append((point, mode))
         return merge_modes([mode for _, mode in refined])
 

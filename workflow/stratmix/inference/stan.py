@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -104,6 +104,15 @@ def _require_rows(rows: np.ndarray, points: np.ndarray) -> np.ndarray:
     return rows
 
 
+@cache
+def _load_model(executable: Path) -> CmdStanModel:
+    from cmdstanpy import CmdStanModel
+
+    for name, value in ALLOCATOR_SETTINGS.items():
+        os.environ.setdefault(name, value)
+    return CmdStanModel(exe_file=executable)
+
+
 @dataclass(frozen=True)
 class StanProgram:
     """A compiled program, and how many copies of it may run at once. Each `data` argument is JSON text."""
@@ -111,13 +120,9 @@ class StanProgram:
     executable: Path
     threads: int = 1
 
-    @cached_property
+    @property
     def _model(self) -> CmdStanModel:
-        from cmdstanpy import CmdStanModel
-
-        for name, value in ALLOCATOR_SETTINGS.items():
-            os.environ.setdefault(name, value)
-        return CmdStanModel(exe_file=self.executable)
+        return _load_model(self.executable)
 
     def map_parallel[T, R](self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         with ThreadPoolExecutor(self.threads) as pool:

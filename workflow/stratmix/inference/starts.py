@@ -8,14 +8,14 @@ from scipy.special import log_softmax
 from stratmix.inference.components import compute_component_weights
 from stratmix.inference.density import PosteriorDensity
 
-MAX_PARTICIPANTS = 120
+MAX_PARTICIPANTS = 80
 COMPONENTS_PER_CLASS = 2
 MAX_BATCH_COUNT = 4
 MAX_START_COORDINATE = 1.5
 """In prior SDs from the prior's centre."""
 ASSIGNED_UNITS_PER_CLASS = 2
 """Few units give varied parameters. A random partition of all units gives every class the same ones."""
-TOLERANCE = 0.01
+TOLERANCE = 0.03
 SAME_OPTIMUM_GAP = 2
 """L-BFGS stops within about this many nats of an optimum."""
 

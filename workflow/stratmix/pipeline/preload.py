@@ -4,6 +4,7 @@ import gc
 from importlib import import_module
 
 MODULES = (
+    "arviz_base",  # First, because it inspects every module that is already loaded.
     "stratmix.pipeline.steps.models",
     "stratmix.pipeline.steps.publish",
     "stratmix.pipeline.steps.studies",

@@ -22,7 +22,7 @@ from stratmix.inference.importance import (
 from stratmix.inference.laplace import Mode, Target, refine_modes, select_major_modes
 from stratmix.inference.proposal import Proposal
 from stratmix.inference.pruning import CHECK_DRAW_COUNT, MAX_PRUNED_MASS, check_pruning
-from stratmix.inference.result import Fit
+from stratmix.inference.result import Fit, select_evenly
 
 BLOCK_COUNT = 20
 PILOT_SIZE = 150
@@ -80,10 +80,10 @@ class PosteriorIntegrator:
         """Whether a null can have much of its mass where the classes merge, and the posterior has no draws."""
         return self.density.has_overlapping_classes(np.median(self.points, axis=0))
 
-    @cached_property
+    @property
     def log_density(self) -> np.ndarray:
         """At each of the posterior's `points`."""
-        return self.density.compute_log_density(self.points)
+        return self.fit.sample_stats["lp"].ravel()
 
     @cached_property
     def mode(self) -> Mode | None:
@@ -93,11 +93,12 @@ class PosteriorIntegrator:
     def reweight_draws(self, constraint: Constraint) -> Integral | None:
         """Return the integral with the posterior draws as proposals, or None if that is unreliable. It needs no fit."""
         target = ConstrainedTarget(self.density, constraint)
-        pilot = self.points[:: max(len(self.points) // PILOT_SIZE, 1)]
-        log_weight = target.compute_log_density(pilot) - self.density.compute_log_density(pilot)
-        if not WeightedSample(pilot, log_weight).efficiency >= MIN_PILOT_EFFICIENCY:
+        pilot = select_evenly(len(self.points), PILOT_SIZE)
+        log_weight = target.compute_log_density(self.points[pilot]) - self.log_density[pilot]
+        if not WeightedSample(self.points[pilot], log_weight).efficiency >= MIN_PILOT_EFFICIENCY:
             return None
-        log_weight = target.compute_log_density(self.points) - self.log_density
+        _, first, row = np.unique(self.points, True, True, axis=0)  # Resampling repeats draws.
+        log_weight = target.compute_log_density(self.points[first])[row] - self.log_density
         integral = average_over_draws(constraint.expand(self.points)[0], log_weight)
         return integral if _is_reliable(integral.sample) else None
 

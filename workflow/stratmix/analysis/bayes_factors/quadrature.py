@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betaln, log_expit
 
-INNER_NODES = np.arange(-25, 26) * 0.2
+INNER_NODES = {0: np.arange(-25, 26) * 0.2, 1: np.arange(-11, 12) * 0.3, 5: np.arange(-6, 7) * 0.4}
+"""The smallest Dirichlet weight -> nodes for an error of 1e-4. With larger weights the integrand is closer to normal."""
 CHUNK_SIZE = 2_000_000
 
 
@@ -52,7 +53,7 @@ def compute_log_density(weights: np.ndarray, nodes: Grid) -> np.ndarray:
         a, b = distinct.T[:, :, None]
         return ((a - 1) * nodes.log_x + (b - 1) * nodes.log_rest - betaln(a, b))[row.ravel()]
     pieces = np.array_split(
-        distinct, min(len(distinct), 1 + len(distinct) * len(nodes.log_x) * len(INNER_NODES) // CHUNK_SIZE)
+        distinct, min(len(distinct), 1 + len(distinct) * len(nodes.log_x) * len(INNER_NODES[0]) // CHUNK_SIZE)
     )
     return np.concatenate([_compute_difference_log_density(piece, nodes) for piece in pieces])[row.ravel()]
 
@@ -68,8 +69,7 @@ def _compute_difference_log_density(weights: np.ndarray, nodes: Grid) -> np.ndar
         mode = np.where(linear > 0, root / (2 * square), 2 * b * d / root)
     curvature = b * (1 - mode) ** 2 + c * mode**2 + (a - 1) * (e * mode * (1 - mode) / (d + e * mode)) ** 2
     width = np.maximum(curvature, 0.25) ** -0.5
-    # With many participants in every class the integrand is close to normal, and needs no far tails.
-    u = INNER_NODES if weights.min() < 30 else np.arange(-6, 7) * 0.4
+    u = INNER_NODES[max(limit for limit in INNER_NODES if limit <= weights.min())]
     logit = (np.log(mode) - np.log1p(-mode))[..., None] + width[..., None] * np.sinh(u)
     log_y = log_expit(logit)
     terms = (b + c)[..., None] * log_y - c[..., None] * logit + np.log(np.cosh(u) * (u[1] - u[0]))
