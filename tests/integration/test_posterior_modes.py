@@ -184,13 +184,18 @@ def test_the_best_combination_of_the_conditions_narrow_modes_is_found():
     model = build_wide_model(build_spec(STOCK_FLOW, robust=False, classes=classes, groups=None), responses, "ABC")
     density = PosteriorDensity.from_model(get_program("trajectory"), model)
     search = modes.find_posterior_modes(density, np.random.default_rng(1), FULL_FIT.search)
-    found = [search.density.space.constrain(mode.point) for mode in search.modes]
-    shifts = np.array(list(product(*exact.T))) - found[0]["coefficient"]
-    others = [found[0] | {"condition_shift": shift[None], "across_conditions": np.array([3.0])} for shift in shifts]
-    density = density.adapt_quadrature(found[0])
-    log_density = optimise_starts(density, np.array([density.space.unconstrain(each) for each in found + others]))[0]
+    found = search.density.space.constrain(search.modes[0].point)
+    combinations = np.array(list(product(*exact.T)))
+    starts = [
+        found | {"condition_shift": each[None] - found["coefficient"], "across_conditions": np.array([3.0])}
+        for each in combinations
+    ]
+    density = density.adapt_quadrature(found)
+    log_density, optima = optimise_starts(density, np.array([density.space.unconstrain(each) for each in starts]))
     assert not search.problems and np.ptp(log_density) > 10
-    assert log_density[: len(found)].max() > log_density.max() - 1
+    best = density.space.constrain(optima[log_density.argmax()])
+    slopes, expected = (each["coefficient"] + each["condition_shift"] for each in (found, best))
+    assert slopes == pytest.approx(expected, abs=0.1)
 
 
 def test_exactly_straight_responses_converge():

@@ -17,6 +17,7 @@ from stratmix.pipeline.workflow import (
 ANALYSIS = "{analysis}"
 MODEL = "{analysis}/{model}"
 MAIN = "{analysis}/main"
+SMALL_DATA_BYTES = 250_000
 
 with exit_on_error():
     pipeline.check_directory()
@@ -58,8 +59,13 @@ def hash_program(wildcards):
         return dependencies.hash_program(wildcards.kind)
 
 
-def get_chain_count(wildcards):
-    return pipeline.get_spec(wildcards).sampler.chains
+def count_fit_threads(wildcards):
+    """Return one thread for each chain. A small fit is mostly serial, so locally it leaves a core to other jobs."""
+    spec = pipeline.get_spec(wildcards)
+    is_small = sum(path.stat().st_size for path in dependencies.list_data_files(spec)) < SMALL_DATA_BYTES
+    if is_small and workflow.local_exec and workflow.is_main_process and (cores := workflow.global_resources["_cores"].value):
+        return max(min(spec.sampler.chains, cores - 1), 1)
+    return spec.sampler.chains
 
 
 def list_models(wildcards=None):
@@ -109,6 +115,8 @@ def list_results():
     simulated = [analysis for analysis in pipeline.fitted_analyses if pipeline.models[analysis]["main"].simulate]
     return [
         *(f"{analysis}/{paths.SIMULATED_DATA}" for analysis in simulated),
+        # Only the comparison needs this fit, but then it would wait for the checkpoint.
+        *(f"{analysis}/main/{paths.ONE_CLASS_FIT}" for analysis in pipeline.fitted_analyses),
         list_model_files(*always, *paths.FIGURES["chains"]),
         *(list_result_files(*if_converged, models=[model]) for model in list_models()),
         *(list_comparison_files(*paths.COMPARISON_FILES, analyses=[name]) for name in pipeline.fitted_analyses),

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -162,3 +163,5 @@ def main() -> None:
         app()
     except (StratmixError, OSError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()  # The collections at the interpreter's exit would otherwise visit every library's objects.

@@ -32,16 +32,16 @@ class FitOptions:
     search: SearchLimits
     threshold_factor: float = 1
     """See `list_convergence_problems`."""
-    allows_label_switching: bool = False
-    """Calibration and planning concern the posterior itself, which is right whatever the labels mean."""
+    is_short: bool = False
+    """A short fit's classes are not reported, so their labels may switch, and fewer draws score them."""
     max_scored_draws: int = MAX_SCORED_DRAWS
 
 
-FULL_FIT = FitOptions(SearchLimits(batch_size=6, min_hit_count=3, has_neighbours=True))
+FULL_FIT = FitOptions(SearchLimits(batch_size=6, max_batch_count=5, min_hit_count=3, has_neighbours=True))
 SHORT_FIT = FitOptions(
-    SearchLimits(batch_size=4, min_hit_count=2, has_neighbours=False),
+    SearchLimits(batch_size=4, max_batch_count=2, min_hit_count=2, has_neighbours=False),
     threshold_factor=4,
-    allows_label_switching=True,
+    is_short=True,
 )
 
 
@@ -81,7 +81,7 @@ def _fit_with_settings(
 ) -> Fit:
     search = find_posterior_modes(PosteriorDensity.from_model(program, model), rng, options.search)
     density, modes = search.density, select_major_modes(search.modes)
-    mode_problems = ([] if options.allows_label_switching else detect_label_switching(density, modes)) + search.problems
+    mode_problems = ([] if options.is_short else detect_label_switching(density, modes)) + search.problems
     attempt_count, sampler_types = 0, SAMPLERS[settings.method]
     for sampler_type in sampler_types:
         sampler = sampler_type(modes, settings, rng)
@@ -100,7 +100,7 @@ def _fit_with_settings(
             if not fit.problems:
                 mass, density = check_pruning(density, np.concatenate(chains.points))
                 if mass <= MAX_PRUNED_MASS:
-                    return _score_fit(fit, density, chains, options.max_scored_draws)
+                    return _score_fit(fit, density, chains, options)
                 problem = f"the pruned components hold {mass:.2g} participants, above {MAX_PRUNED_MASS}"
                 fit = replace(fit, problems=[problem])
             log_progress(f"attempt {attempt_count} ({sampler.name}) has not converged: {fit.problems[0]}")
@@ -123,9 +123,9 @@ def _build_fit(model: MixtureModel, search: PosteriorModes, chains: Chains, thre
     return Fit(posterior, summary, problems, sampling, chains.sample_stats, chains.class_counts, tuning=tuning)
 
 
-def _score_fit(fit: Fit, density: PosteriorDensity, chains: Chains, max_draws: int) -> Fit:
+def _score_fit(fit: Fit, density: PosteriorDensity, chains: Chains, options: FitOptions) -> Fit:
     chain_count, draw_count, _ = chains.points.shape
     affordable = max(SCORE_BUDGET // len(density.participant_row), MIN_SCORED_DRAWS)
-    scored_draws = select_evenly(draw_count, min(affordable, max_draws) // chain_count)
-    scores = score_points(density, np.concatenate(chains.points[:, scored_draws]))
+    scored_draws = select_evenly(draw_count, min(affordable, options.max_scored_draws) // chain_count)
+    scores = score_points(density, np.concatenate(chains.points[:, scored_draws]), options.is_short)
     return replace(fit, scored_draws=scored_draws, scores=scores)

@@ -84,7 +84,7 @@ def _prepare_density(
     density = prune_components(density, np.concatenate(spread))
     if len(modes) > 1 and density.space.is_random_effect.any():  # The centring may be that of another mode.
         plain = density.with_centring(0 * density.space.centring)
-        starts = convert_points(np.array([mode.point for mode in modes[:MAX_MAJOR_MODES]]), density, plain)
+        starts = convert_points(np.array([mode.point for mode in major]), density, plain)
         centred = centre_random_effects(plain, starts[0])
         if centred_modes := refine_modes(centred, convert_points(starts, plain, centred)):
             return centred, centred_modes

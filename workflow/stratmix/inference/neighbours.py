@@ -4,8 +4,6 @@ import numpy as np
 
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.starts import optimise_starts, select_best_components
-from stratmix.model.parameters import RandomEffect
-from stratmix.model.transforms import ParameterSpace
 
 MAX_SCAN_COORDINATE, PRIOR_LIMIT_COORDINATE = 3.5, 2
 """In prior SDs from the prior's centre."""
@@ -25,7 +23,6 @@ def scan_class_locations(density: PosteriorDensity, mode: np.ndarray) -> np.ndar
     locations = (np.r_[space.slices[each.name]] for each in space.scalars if each.is_class_location)
     if not len(coordinates := np.concatenate([np.empty(0, int), *locations])):
         return np.empty((0, len(mode)))
-    mode = _widen_random_effects(space, mode)
     density = select_best_components(density.adapt_quadrature_to_points(mode[None]), mode)
     size = np.clip(SCAN_BUDGET // (len(coordinates) * len(density.selected)), MIN_GRID_SIZE, MAX_GRID_SIZE)
     grid, step = np.linspace(-MAX_SCAN_COORDINATE, MAX_SCAN_COORDINATE, size, retstep=True)
@@ -39,16 +36,6 @@ def scan_class_locations(density: PosteriorDensity, mode: np.ndarray) -> np.ndar
     is_moved = is_shift & is_peak[np.arange(len(coordinates)), profile.argmax(axis=1)]
     combined[coordinates[is_moved]] = grid[profile.argmax(axis=1)[is_moved]]
     return np.vstack([peaks, combined]) if is_moved.sum() > 1 else peaks
-
-
-def _widen_random_effects(space: ParameterSpace, point: np.ndarray) -> np.ndarray:
-    """Return `point` with each random effect's SD at least its prior median, so that the grid reaches far enough."""
-    widened, values, effects = point.copy(), space.constrain(point), {}
-    for parameter in space.scalars:
-        if isinstance(parameter.prior, RandomEffect):
-            coordinates, effects[parameter.name] = space.slices[parameter.prior.sd], values[parameter.name]
-            widened[coordinates] = np.maximum(point[coordinates], 0)
-    return space.unconstrain(space.constrain(widened) | effects)
 
 
 def optimise_from_prior_limits(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:

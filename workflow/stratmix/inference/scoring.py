@@ -25,10 +25,15 @@ def select_probability_draws(model: MixtureModel, draw_count: int) -> np.ndarray
     return select_evenly(draw_count, max(PROBABILITY_BUDGET // _count_outputs(model), MIN_PROBABILITY_DRAWS))
 
 
-def score_points(density: PosteriorDensity, points: np.ndarray) -> Scores:
-    """Return the scores at (draws, dimension) `points`. Only the pointwise log likelihood omits pruned components."""
+def score_points(density: PosteriorDensity, points: np.ndarray, is_short: bool = False) -> Scores:
+    """Return the scores at (draws, dimension) `points`. Only the pointwise log likelihood omits pruned components.
+
+    With `is_short`, the other scores use the minimum number of draws.
+    """
     model, rows = density.model, density.unit_row
-    chosen = points[select_probability_draws(model, len(points))]
+    chosen = points[
+        select_evenly(len(points), MIN_PROBABILITY_DRAWS) if is_short else select_probability_draws(model, len(points))
+    ]
     block = np.arange(len(chosen)) % JACKKNIFE_BLOCK_COUNT
     probability = np.zeros((len(model.dataset.units), len(model.all_classes)))
     joint = np.zeros(len(model.family.components.unit))

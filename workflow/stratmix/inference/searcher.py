@@ -97,7 +97,9 @@ class ModeSearcher:
         return merge_modes([mode for _, mode in refined])
 
     def _find_mode(self, density: PosteriorDensity, start: np.ndarray) -> Mode | None:
-        point = optimise_starts(density, start[None])[1][0]
+        (log_density,), (point,) = optimise_starts(density, start[None])
+        if any(mode.log_density > log_density + CANDIDATE_GAP for mode in self.known):
+            return None
         if not any(mode.is_near(point) for mode in self.known):
             if not (found := find_mode(density, point)):
                 return None

@@ -10,7 +10,6 @@ from stratmix.inference.density import PosteriorDensity
 
 MAX_PARTICIPANTS = 80
 COMPONENTS_PER_CLASS = 2
-MAX_BATCH_COUNT = 4
 MAX_START_COORDINATE = 1.5
 """In prior SDs from the prior's centre."""
 ASSIGNED_UNITS_PER_CLASS = 2
@@ -24,6 +23,7 @@ SAME_OPTIMUM_GAP = 2
 class SearchLimits:
     batch_size: int
     """Half of a batch's starts are from the priors, and half from assignments."""
+    max_batch_count: int
     min_hit_count: int
     """The number of starts that must reach the best optimum."""
     has_neighbours: bool
@@ -53,7 +53,7 @@ def select_best_components(density: PosteriorDensity, point: np.ndarray) -> Post
 def search_optima(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> np.ndarray:
     """Return the (count, dimension) optima of as many starts as it takes to reach the best one repeatedly."""
     log_density, points = np.empty(0), np.empty((0, density.dimension))
-    for _ in range(MAX_BATCH_COUNT):
+    for _ in range(limits.max_batch_count):
         starts = _sample_starts(density, limits.batch_size, rng)
         # Without parameters of its own, a family gives an assignment nothing to estimate.
         if density.model.family.parameters:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import betaln, log_expit
 
 INNER_NODES = {0: np.arange(-25, 26) * 0.2, 1: np.arange(-11, 12) * 0.3, 5: np.arange(-6, 7) * 0.4}
-"""The smallest Dirichlet weight -> nodes for an error of 1e-4. With larger weights the integrand is closer to normal."""
+"""The smallest Dirichlet weight -> nodes for an error of 1e-4. Larger weights give a more normal integrand."""
 CHUNK_SIZE = 2_000_000
 
 
