@@ -10,7 +10,7 @@ from pathlib import Path
 
 os.environ.update(OPENBLAS_NUM_THREADS="1")  # As in the workflow. It must be set before NumPy is imported.
 
-from benchmarks import interfaces, peers, validation
+from benchmarks import interfaces, peers, seeds, validation
 from benchmarks.common import Context
 
 SECTIONS = {
@@ -21,6 +21,7 @@ SECTIONS = {
     "snakemake": peers.measure_snakemake,
     "small": partial(interfaces.measure_interfaces, multiple=1),
     "large": partial(interfaces.measure_interfaces, multiple=10),
+    "seeds": seeds.measure_seed_agreement,
     "error-rates": validation.measure_error_rates,
     "calibration": validation.measure_calibration,
 }

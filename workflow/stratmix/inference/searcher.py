@@ -92,13 +92,14 @@ class ModeSearcher:
         for point in candidates:
             distances = (mode.compute_squared_distance(mode.point + point - start) for start, mode in refined)
             is_new = all(fraction * distance > SAME_OPTIMUM_DISTANCE for distance in distances)
-            if is_new and (mode := self._find_mode(density, point)):
+            if is_new and (mode := self._find_mode(density, point, [each for _, each in refined])):
                 refined.append((point, mode))
         return merge_modes([mode for _, mode in refined])
 
-    def _find_mode(self, density: PosteriorDensity, start: np.ndarray) -> Mode | None:
+    def _find_mode(self, density: PosteriorDensity, start: np.ndarray, rivals: list[Mode]) -> Mode | None:
+        """Return the mode that `start` leads to, unless it is far below one of `rivals`, or not finite."""
         (log_density,), (point,) = optimise_starts(density, start[None])
-        if any(mode.log_density > log_density + CANDIDATE_GAP for mode in self.known):
+        if any(mode.log_density > log_density + CANDIDATE_GAP for mode in rivals):
             return None
         if not any(mode.is_near(point) for mode in self.known):
             if not (found := find_mode(density, point)):
