@@ -31,8 +31,8 @@ def fit_example(shared_directory):
 
 def test_one_class_of_sleepstudy_agrees_with_lme4(fit_example):
     means = fit_example("sleepstudy", "one-class")[1].posterior_means
-    assert means["coefficient"] == pytest.approx([10.467], abs=1)
-    assert means["intercept_mean"] == pytest.approx(251.405, abs=10)
+    assert means["coefficient"] == pytest.approx([10.467], abs=0.5)
+    assert means["intercept_mean"] == pytest.approx(251.405, abs=1.5)
 
 
 def test_noncompensatory_environment_favours_take_the_best(fit_example):

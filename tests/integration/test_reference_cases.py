@@ -5,8 +5,10 @@ import json
 import numpy as np
 import polars as pl
 import pytest
+from benchmarks.common import Context, load_model, write_study
 from benchmarks.validation import build_study_model
 from benchmarks.violations import simulate_study
+from support.analyses import ESTIMATE, JUDGMENT, JUDGMENT_POPULATION, simulate_model
 from support.posteriors import build_model, estimate_bayes_factors, fit_with_seed
 
 from stratmix.config.loader import load_config
@@ -58,8 +60,10 @@ def test_an_exact_case_gives_its_answer(shared_directory, case, method):
 
 
 @slow
-def test_stated_errors_match_the_spread_over_seeds(shared_directory):
-    model = load_case(shared_directory, "overlap", robust=False)
+def test_stated_errors_match_the_spread_over_seeds():
+    counts = {"A": {"low": 25, "high": 85}, "B": {"low": 80, "high": 30}, "C": {"low": 45, "high": 65}}
+    simulate = {"counts": counts, "values": {"class_mean": {"low": 35, "high": 62}, "noise": 12}}
+    model = simulate_model(ESTIMATE, simulate, robust=False, contrasts=[{"share": "low"}])[0]
     runs = [
         estimate_bayes_factors(model, fit_with_seed(model, seed), seed)["bayes_factors"] for seed in range(101, 117)
     ]
@@ -112,14 +116,32 @@ def test_a_simulated_violation_recovers_the_truth(kind, violations, size):
     assert_truth_is_recovered(build_study_model(study)[1], study.classes)
 
 
-@slow
-def test_robustness_does_not_cost_the_real_effects(shared_directory):
+def test_simulated_judgments_recover_the_truth_despite_lapses_and_contaminants():
+    counts = {"A": {"first": 40, "second": 20}, "B": {"first": 40, "second": 20, "contaminant": 12}}
+    values = JUDGMENT_POPULATION["values"] | {"lapse_rate": 0.08}
+    assert_truth_is_recovered(*simulate_model(JUDGMENT, JUDGMENT_POPULATION | {"counts": counts, "values": values}))
+
+
+def assert_robustness_changes_little(build_case, max_log10_difference):
     shares, log10 = [], []
-    for robust in (False, True):
-        model = load_case(shared_directory, "drawn", robust=robust, data={"path": "tidy.csv"})
+    for model in map(build_case, (False, True)):
         fit = fit_with_seed(model)
         shares.append(fit.posterior_means["share"])
         log10.append(estimate_bayes_factors(model, fit)["bayes_factors"]["log10_bf10"].to_numpy())
-    print("share difference", np.abs(shares[0] - shares[1]).max(), "log10 BF", *log10)
-    assert shares[1] == pytest.approx(shares[0], abs=0.02)
-    assert log10[1] == pytest.approx(log10[0], abs=0.3, rel=0.1)
+    print("share difference", np.abs(shares[0] - shares[1]).max(), "log10 BF", np.abs(log10[0] - log10[1]).max())
+    assert shares[1] == pytest.approx(shares[0], abs=0.004)
+    assert log10[1] == pytest.approx(log10[0], abs=max_log10_difference)
+
+
+@slow
+def test_robustness_does_not_cost_the_reference_effects(shared_directory):
+    data = {"path": "tidy.csv"}
+    assert_robustness_changes_little(
+        lambda robust: load_case(shared_directory, "drawn", robust=robust, data=data), 0.001
+    )
+
+
+@slow
+def test_robustness_does_not_cost_simulated_effects(tmp_path):
+    context = Context(tmp_path, tmp_path, 1, None)
+    assert_robustness_changes_little(lambda robust: load_model(write_study(context, "tidy", robust=robust))[1], 0.004)

@@ -1,8 +1,8 @@
 """The `stratmix` command. Each command imports what it needs, so that help is quick."""
 
+import gc
 import os
 import shlex
-import gc
 import sys
 from enum import StrEnum
 from pathlib import Path

@@ -19,8 +19,8 @@ from stratmix.reporting import outputs, tables
 from stratmix.reporting.figures import draw_comparison_figure
 
 CONVERGENCE_ADVICE = (
-    "Look at figures/trace.png. Chains that stay apart mean that classes can swap: narrow their priors, or "
-    "delete one. Otherwise raise `sampler.warmup` and `sampler.draws`. The draws are in posterior.nc."
+    "If the cause is modes or label switching, or the lines of figures/trace.png stay apart, narrow the classes' "
+    "priors or delete one. Otherwise raise `sampler.warmup` and `sampler.draws`. The draws are in posterior.nc."
 )
 
 

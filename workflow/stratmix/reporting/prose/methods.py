@@ -1,6 +1,7 @@
 """The methods paragraph."""
 
 from stratmix._version import __version__
+from stratmix.analysis.exceedance import MIN_LARGEST_PROBABILITY
 from stratmix.analysis.result import AnalysisResult
 from stratmix.formatting import format_count, format_list
 from stratmix.inference.result import Fit
@@ -25,6 +26,11 @@ def describe_methods(result: AnalysisResult) -> str:
             "were among the other participants."
         )
     sentences += [_describe_sampler(result.fit), *_describe_bayes_factors(result)]
+    if len(model.classes) > 1 and len(model.dataset.conditions) > 1:
+        sentences.append(
+            "A share was called the largest if its protected exceedance probability (Rigoux et al., 2014) was at least "
+            f"{MIN_LARGEST_PROBABILITY:g}, both among all classes and against its nearest rival."
+        )
     if "outcomes" in result.tables:
         sentences.append(
             f"The class means of {format_list(model.spec.outcomes)} were estimated after the classification, which "
