@@ -63,7 +63,12 @@ def count_fit_threads(wildcards):
     """Return one thread for each chain. A small fit is mostly serial, so locally it leaves a core to other jobs."""
     spec = pipeline.get_spec(wildcards)
     is_small = sum(path.stat().st_size for path in dependencies.list_data_files(spec)) < SMALL_DATA_BYTES
-    if is_small and workflow.local_exec and workflow.is_main_process and (cores := workflow.global_resources["_cores"].value):
+    if (
+        is_small
+        and workflow.local_exec
+        and workflow.is_main_process
+        and (cores := workflow.global_resources["_cores"].value)
+    ):
         return max(min(spec.sampler.chains, cores - 1), 1)
     return spec.sampler.chains
 

@@ -184,10 +184,10 @@ class PosteriorDensity:
         probability = probability.reshape(len(rows), column_count, -1).swapaxes(1, 2)
         return UnitOutputs(probability[:, self._unit_slot, : len(self.model.all_classes)], components)
 
-    def has_overlapping_classes(self, point: np.ndarray) -> bool:
-        """Return whether many units' classes are uncertain at `point`, so that other parameters could merge them."""
-        certainty = self.compute_unit_outputs(point[None]).class_probability[0].max(axis=1)[self.unit_row].mean()
-        return bool(certainty < MIN_CERTAINTY and self.model.family.parameters)
+
+def has_overlapping_classes(model: MixtureModel, class_probability: np.ndarray) -> bool:
+    """Return whether many of the (units, all classes) probabilities are uncertain, so that the classes could merge."""
+    return bool(class_probability.max(axis=1).mean() < MIN_CERTAINTY and model.family.parameters)
 
 
 def _replace_non_finite(log_density: np.ndarray) -> np.ndarray:

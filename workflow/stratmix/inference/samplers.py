@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from stratmix.config.analysis import SamplerSettings
-from stratmix.inference.density import OutputLevel, PosteriorDensity
+from stratmix.inference.density import OutputLevel, PosteriorDensity, has_overlapping_classes
 from stratmix.inference.importance import (
     MAX_DIMENSION,
     MAX_PARETO_K,
@@ -76,7 +76,8 @@ class ImportanceSampler(Sampler):
         if self.previous:
             proposal = improve_proposal(density, *self.previous, self.rng, 1 + attempt)
         else:
-            if density.has_overlapping_classes(self.modes[0].point):
+            probability = density.compute_unit_outputs(self.modes[0].point[None]).class_probability[0, density.unit_row]
+            if has_overlapping_classes(density.model, probability):
                 proposal = explore_modes(density.approximation, self.modes, self.rng)
             else:
                 proposal = Proposal.from_modes(self.modes)

@@ -30,4 +30,8 @@ class BayesFactor:
 
     @property
     def is_precise(self) -> bool:
-        return not self.is_bound and self.error <= get_error_limit(self.log10)
+        """Whether an average over the class counts can stand, whatever its size.
+
+        With a larger error its terms have a heavy tail, and an average that misses the tail also understates its error.
+        """
+        return not self.is_bound and self.error <= get_error_limit(0)

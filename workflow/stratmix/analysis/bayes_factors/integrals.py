@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from stratmix.analysis.bayes_factors.constraints import ConstrainedTarget, Constraint
 from stratmix.analysis.bayes_factors.estimate import MIN_EFFECTIVE_DRAWS, MIN_REWEIGHTED_DRAWS
-from stratmix.inference.density import PosteriorDensity
+from stratmix.inference.density import PosteriorDensity, has_overlapping_classes
 from stratmix.inference.importance import (
     MAX_DIMENSION,
     MAX_PARETO_K,
@@ -78,7 +78,8 @@ class PosteriorIntegrator:
     @cached_property
     def has_overlap(self) -> bool:
         """Whether a null can have much of its mass where the classes merge, and the posterior has no draws."""
-        return self.density.has_overlapping_classes(np.median(self.points, axis=0))
+        assert self.fit.scores
+        return has_overlapping_classes(self.density.model, self.fit.scores.class_probability)
 
     @property
     def log_density(self) -> np.ndarray:
