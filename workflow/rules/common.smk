@@ -17,7 +17,7 @@ from stratmix.pipeline.workflow import (
 ANALYSIS = "{analysis}"
 MODEL = "{analysis}/{model}"
 MAIN = "{analysis}/main"
-SMALL_DATA_BYTES = 250_000
+SMALL_DATA_BYTES = 50_000
 
 with exit_on_error():
     pipeline.check_directory()

@@ -27,11 +27,3 @@ class BayesFactor:
     extra_fits: int = 0
     sensitivity: dict[float, float] = field(default_factory=dict)
     """Another concentration, or scale of a regression -> log10 BF10."""
-
-    @property
-    def is_precise(self) -> bool:
-        """Whether an average over the class counts can stand, whatever its size.
-
-        With a larger error its terms have a heavy tail, and an average that misses the tail also understates its error.
-        """
-        return not self.is_bound and self.error <= get_error_limit(0)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from stratmix.analysis.bayes_factors.count_average import CountAverage
-from stratmix.analysis.bayes_factors.estimate import LOG_10, BayesFactor
+from stratmix.analysis.bayes_factors.estimate import LOG_10, BayesFactor, get_error_limit
 from stratmix.analysis.bayes_factors.exact import SharePrior
 from stratmix.analysis.bayes_factors.hypotheses import Hypothesis, list_hypotheses, match_published_tests
 from stratmix.analysis.bayes_factors.integrals import PosteriorIntegrator
@@ -28,6 +28,7 @@ DEFAULT_MAX_FITS = 4
 MAX_ROBUSTNESS_TESTS = 60
 MAX_SHORT_FIT_ERROR = 0.1
 """The error that suffices for one of many simulated studies."""
+MAX_CHEAP_COMPONENTS = 1000
 TEST_SCHEMA = dict.fromkeys(("contrast", "condition", "versus", "alternative"), str)
 INTERVAL_SCHEMA = dict.fromkeys(("median", "hdi_low", "hdi_high"), float)
 FACTOR_SCHEMA = {"bf10": str, "log10_bf10": float, "log10_error": float}
@@ -57,7 +58,7 @@ def tabulate_bayes_factors(
     for index, test in enumerate(tests):
         factor = average.estimate_bayes_factor(test) if average else None
         is_usable = factor and not factor.is_bound
-        if not (factor and is_usable and (factor.is_precise if robustness else factor.error < MAX_SHORT_FIT_ERROR)):
+        if not (factor and is_usable and factor.error <= _get_max_error(model, factor, robustness)):
             if average:
                 log_progress(f"estimating marginal likelihoods for {format_test_name(test.key)}")
             other = get_estimator().estimate_hypothesis(test)
@@ -90,6 +91,15 @@ def tabulate_bayes_factors(
         if varied := _list_sensitivity_rows(effects, "scale", membership.settings.scale):
             tables["scale_sensitivity"] = pl.DataFrame(varied, {"term": str, "scale": float, "log10_bf10": float})
     return tables, _list_findings([*factors.values(), *(factor for _, factor in effects)])
+
+
+def _get_max_error(model: MixtureModel, factor: BayesFactor, robustness: bool) -> float:
+    """Return the largest error at which an average over the class counts needs no marginal likelihoods."""
+    if not robustness:
+        return MAX_SHORT_FIT_ERROR
+    # Near the limit for a large Bayes factor, the terms have a heavy tail, and an average that misses it understates
+    # its error. Where an extra fit is cheap, the limit for a small Bayes factor therefore applies to all.
+    return get_error_limit(factor.log10 if len(model.family.components.unit) > MAX_CHEAP_COMPONENTS else 0)
 
 
 def _build_count_average(model: MixtureModel, fit: Fit) -> CountAverage | None:
