@@ -45,6 +45,7 @@ class Estimates:
 
 
 def _estimate_with_seed(spec: AnalysisSpec, seed: int) -> Estimates | None:
+    """Return None if the fit does not converge, or a Bayes factor is missing or only a bound."""
     assert spec.data
     model, rng = MixtureModel(spec, load_dataset(spec.data, spec.data_layout)), np.random.default_rng(seed)
     program = StanProgram(compile_program(model.family.stan_program))
@@ -53,7 +54,10 @@ def _estimate_with_seed(spec: AnalysisSpec, seed: int) -> Estimates | None:
     rows = (row for row in fit.parameter_summary if row["parameter"].startswith("share[") and row["ess_bulk"])
     shares = np.reshape([(row["mean"], row["sd"] / np.sqrt(row["ess_bulk"])) for row in rows], (-1, 2)).T
     tables = tabulate_bayes_factors(program, model, fit, rng)[0]
-    tests = tables.get("effects", tables["bayes_factors"])["log10_bf10", "log10_error"].to_numpy().T
+    frame = tables.get("effects", tables["bayes_factors"])
+    if frame["log10_bf10"].has_nulls() or any(tables["bayes_factors"]["bound"]):
+        return None
+    tests = frame["log10_bf10", "log10_error"].to_numpy().T
     return Estimates(shares, np.array([tests[0], np.maximum(tests[1], MIN_LOG10_ERROR)]), compute_loo(model, fit).elpd)
 
 
@@ -82,7 +86,7 @@ def measure_seed_agreement(context: Context) -> Iterator[Row]:
             )
         yield {
             "model": name,
-            "converged": str(len(runs)),
+            "complete results": str(len(runs)),
             "mean shares": _describe_spread([run.shares for run in runs]),
             "log₁₀ BF": _describe_spread([run.log10_bf for run in runs]),
             "range of ELPD": f"{np.ptp([run.elpd for run in runs]):.1f}",

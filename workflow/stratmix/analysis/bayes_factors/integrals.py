@@ -145,6 +145,9 @@ class PosteriorIntegrator:
         modes = self.fit.tuning["modes"]
         return np.vstack([starts, modes]) if len(modes) > 1 else starts
 
+    def _check_pruning(self, density: PosteriorDensity, sample: WeightedSample) -> tuple[float, PosteriorDensity]:
+        return check_pruning(density, self.rng.choice(sample.points, CHECK_DRAW_COUNT, p=sample.weight))
+
     def fit_constraint(
         self, constraint: Constraint, get_max_error: Callable[[float], float], max_fits: int
     ) -> Integral | None:
@@ -171,8 +174,13 @@ class PosteriorIntegrator:
                 return None
             with np.errstate(all="ignore"):  # A point that cannot be mapped has no weight.
                 sample = replace(sample, points=np.nan_to_num(constraint.expand(sample.points)[0], posinf=0, neginf=0))
-            mass, density = check_pruning(density, self.rng.choice(sample.points, CHECK_DRAW_COUNT, p=sample.weight))
-            if mass <= MAX_PRUNED_MASS:
+            mass, fuller = self._check_pruning(density, sample)
+            if mass > MAX_PRUNED_MASS:  # The same points usually serve the fuller density, which saves a fit.
+                with np.errstate(invalid="ignore"):
+                    gain = fuller.compute_log_density(sample.points) - density.compute_log_density(sample.points)
+                sample = replace(sample, log_weight=sample.log_weight + np.where(np.isfinite(gain), gain, 0))
+                mass, density = self._check_pruning(fuller, sample)
+            if mass <= MAX_PRUNED_MASS and _is_reliable(sample):
                 error = float(np.hypot(sample.log_integral_error, normaliser_error))
                 return Integral(sample.log_integral - log_normaliser, error, sample, fit_count)
             starts = np.array([each.point for each in modes])
