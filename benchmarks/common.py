@@ -1,6 +1,7 @@
 """The benchmarks' simulated inputs, and how a command is measured."""
 
 import resource
+import shutil
 import subprocess
 import sys
 import time
@@ -104,6 +105,7 @@ def measure_command(command: Sequence[Any], track_memory: bool = False, **option
 def measure_run(config: Path, track_memory: bool = False) -> Measurement:
     """Measure `stratmix run` from the file to the archive, into a directory named like the config."""
     load_model(config)  # Compiles, if need be.
+    shutil.rmtree(config.with_suffix(""), ignore_errors=True)
     return measure_command([*STRATMIX, "run", config, "--out", config.with_suffix("")], track_memory)
 
 

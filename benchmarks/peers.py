@@ -57,18 +57,25 @@ def measure_trajectories(context: Context) -> Iterator[Row]:
         for _ in range(CHAIN_COUNT)
     ]
     source = context.shared / "reference/baseline.jags"
+    drawn = {robust: write_study(context, "drawn", robust=robust) for robust in (False, True)}
+
+    def time_runs() -> list[dict[bool, float]]:
+        return [{robust: measure_run(config).wall_seconds for robust, config in drawn.items()} for _ in range(2)]
+
+    # A shared machine's speed drifts, so our runs come both before and after those of JAGS.
+    runs = time_runs()
     setup, jags = (run_jags(context.directory, source, data, starts, STOCK_FLOW_NODES, n) for n in (10, 5000))
+    runs += time_runs()
     # Every iteration costs the same, so the time of 25,000 follows from that of 5,000.
     jags_seconds = setup.wall_seconds + 5 * (jags.wall_seconds - setup.wall_seconds)
     yield _compare_efficiency("tidy data, `robust: false`", tidy, jags, context.seed, "200 ×")
     yield build_row(
         "JAGS, 4 × 25,000 iterations, 202 participants, extrapolated from 4 × 5,000", f"{jags_seconds:.0f} s"
     )
-    seconds = {}
-    for robust, label, target in ((False, "`robust: false`", "40 ×"), (True, "default", "25 ×")):
-        seconds[robust] = measure_run(write_study(context, "drawn", robust=robust)).wall_seconds
+    seconds = {robust: np.median([run[robust] for run in runs]) for robust in drawn}
+    for robust, label in ((False, "`robust: false`"), (True, "default")):
         result = f"{jags_seconds / seconds[robust]:.0f} × as fast as JAGS ({seconds[robust]:.1f} s)"
-        yield build_row(f"file to archive, 202 participants, {label}", result, target)
+        yield build_row(f"file to archive, 202 participants, {label}", result, "40 ×")
     medium = measure_run(write_study(context, "drawn", 10, robust=True)).wall_seconds
     result = f"{medium / seconds[True]:.1f} × the time of 202 ({medium:.0f} s)"
     yield build_row("2,020 participants, default", result, "at most 10 ×")

@@ -5,7 +5,6 @@ from pathlib import Path
 from stratmix.pipeline import dependencies, paths
 from stratmix.pipeline.dependencies import hash_layer
 from stratmix.pipeline.paths import join_paths
-from stratmix.pipeline.versions import list_versions
 from stratmix.pipeline.workflow import (
     ensure_metadata_stamp,
     list_batch_ranges,
@@ -21,8 +20,8 @@ SMALL_DATA_BYTES = 50_000
 
 with exit_on_error():
     pipeline.check_directory()
-    # The archive states these, so other versions rerun everything.
-    VERSIONS = str(list_versions())
+# The archive states these, so other versions rerun everything.
+VERSIONS = str(pipeline.versions)
 METADATA_STAMP = ensure_metadata_stamp()
 INCOMPLETE_OUTPUTS = list_incomplete_outputs() if workflow.is_main_process else set()
 if workflow.is_main_process:

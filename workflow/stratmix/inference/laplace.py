@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.special import softmax
 
 DIFFERENCE_STEP = 1e-5
 MIN_CURVATURE = 0.25
@@ -14,6 +15,8 @@ TOLERANCE = 0.05
 MAX_ITERATIONS = 25
 MAJOR_MODE_GAP = 8
 """A mode whose log mass is this far below the largest is negligible."""
+MIN_MODE_PROBABILITY = 0.05
+"""A mode with less of the mass stays outside the 95% intervals."""
 SAME_MODE_DISTANCE = 2
 """A squared Mahalanobis distance."""
 
@@ -91,3 +94,9 @@ def merge_modes(modes: list[Mode]) -> list[Mode]:
 def select_major_modes(modes: list[Mode]) -> list[Mode]:
     """Return the `modes`, which are sorted by decreasing mass, without the negligible ones."""
     return [mode for mode in modes if mode.log_mass > modes[0].log_mass - MAJOR_MODE_GAP]
+
+
+def select_probable_modes(modes: list[Mode]) -> list[Mode]:
+    """Return the `modes` that have over `MIN_MODE_PROBABILITY` of their total mass."""
+    mass = softmax([mode.log_mass for mode in modes]) if modes else []
+    return [mode for mode, own in zip(modes, mass, strict=True) if own > MIN_MODE_PROBABILITY]

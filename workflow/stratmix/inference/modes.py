@@ -4,21 +4,18 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from scipy.special import softmax
 
 from stratmix.errors import StratmixError
 from stratmix.formatting import format_list
 from stratmix.inference.centring import centre_random_effects, convert_points
 from stratmix.inference.density import PosteriorDensity
-from stratmix.inference.laplace import Mode, merge_modes, refine_modes, select_major_modes
+from stratmix.inference.laplace import Mode, merge_modes, refine_modes, select_major_modes, select_probable_modes
 from stratmix.inference.pruning import prune_components
 from stratmix.inference.searcher import MAX_MAJOR_MODES, ModeSearcher
 from stratmix.inference.starts import SearchLimits
 
 SEARCH_ROUNDS = (2, 1, 1, 1)
 """The number of searches that each round starts."""
-MIN_MODE_PROBABILITY = 0.05
-"""A mode with less of the mass stays outside the 95% intervals."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, li
         if (count := len(select_major_modes(modes))) > MAX_MAJOR_MODES:
             problems.append(f"the posterior has at least {count} modes, so the classes are not identified")
             break
-        if all(sum(map(mode.is_among, searches)) > 1 for mode in _select_probable_modes(modes)):
+        if all(sum(map(mode.is_among, searches)) > 1 for mode in select_probable_modes(modes)):
             break
     else:
         if not modes:
@@ -51,14 +48,9 @@ def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, li
     return PosteriorModes(*_prepare_density(searcher.centred or density, modes, rng), len(searches), problems)
 
 
-def _select_probable_modes(modes: list[Mode]) -> list[Mode]:
-    mass = softmax([mode.log_mass for mode in modes])
-    return [mode for mode, own in zip(modes, mass, strict=True) if own > MIN_MODE_PROBABILITY]
-
-
 def detect_label_switching(density: PosteriorDensity, modes: list[Mode]) -> list[str]:
     """Return a problem if classes exchange their units between probable modes, so that their shares are blends."""
-    points = np.array([mode.point for mode in _select_probable_modes(modes)])
+    points = np.array([mode.point for mode in select_probable_modes(modes)])
     if len(points) < 2:
         return []
     classes = density.model.classes

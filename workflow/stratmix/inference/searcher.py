@@ -7,7 +7,7 @@ import numpy as np
 
 from stratmix.inference.centring import centre_random_effects, convert_points
 from stratmix.inference.density import PosteriorDensity
-from stratmix.inference.laplace import Mode, find_mode, merge_modes, select_major_modes
+from stratmix.inference.laplace import Mode, find_mode, merge_modes, select_major_modes, select_probable_modes
 from stratmix.inference.neighbours import optimise_from_prior_limits, scan_class_locations
 from stratmix.inference.pruning import prune_components
 from stratmix.inference.starts import SearchLimits, build_search_density, optimise_starts, search_optima
@@ -47,11 +47,11 @@ class ModeSearcher:
             yield self._explore_optima(*result)
 
     def _explore_optima(self, sample: PosteriorDensity, fraction: float, optima: np.ndarray) -> list[Mode]:
-        """Return the modes near `optima`, and those that the major ones lead to."""
+        """Return the modes near `optima`, and those that the probable ones lead to."""
         modes = self._refine_optima(optima, fraction)
         explored: list[Mode] = []
-        while len(major := select_major_modes(modes)) <= MAX_MAJOR_MODES:
-            if not (pending := [mode for mode in major if not mode.is_among(explored)]):
+        while len(select_major_modes(modes)) <= MAX_MAJOR_MODES:
+            if not (pending := [mode for mode in select_probable_modes(modes) if not mode.is_among(explored)]):
                 break
             explored.append(pending[0])
             modes = merge_modes(modes + self._find_neighbours(pending[0], sample, fraction))

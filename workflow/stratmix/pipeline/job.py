@@ -20,6 +20,8 @@ class Job:
     """The rule's named outputs."""
     log_path: Path
     threads: int
+    versions: dict[str, str]
+    """The result of `list_versions`."""
 
     def get_output(self, name: str) -> Path:
         """Return the single file of the output `name`."""

@@ -17,6 +17,7 @@ from stratmix.errors import StratmixError
 from stratmix.pipeline import dependencies, output_manifest, paths
 from stratmix.pipeline.crashes import CrashRecorder, delete_outdated_outputs
 from stratmix.pipeline.job import Job
+from stratmix.pipeline.versions import list_versions
 from stratmix.pipeline.worker import WorkerError, call_in_worker
 
 CONFIG_PATH_KEY = "stratmix_config"
@@ -48,6 +49,7 @@ class Pipeline:
         self.fitted_analyses = [name for name, spec in main_specs.items() if spec.data or spec.simulate]
         self.planned_analyses = [name for name, spec in main_specs.items() if spec.planning]
         self._model_directories = [Path(name, model) for name in self.fitted_analyses for model in self.models[name]]
+        self.versions = list_versions()
         self._lock = ExitStack()
         self._crash_recorder = CrashRecorder()
         self._initial_report_time: int | None = None
@@ -102,9 +104,8 @@ class Pipeline:
     def run_step(self, step: str, wildcards: Any, inputs: Any, outputs: Any, log: Any, threads: int) -> None:
         """Run `step` (`module:function` in `pipeline.steps`) in a worker, with the variables of a `run` block."""
         log_path = Path(log[0])
-        job = Job(
-            step, self.config, dict(wildcards.items()), _name_paths(inputs), _name_paths(outputs), log_path, threads
-        )
+        files = _name_paths(inputs), _name_paths(outputs)
+        job = Job(step, self.config, dict(wildcards.items()), *files, log_path, threads, self.versions)
         try:
             call_in_worker("stratmix.pipeline.steps:execute_job", job)
         except WorkerError as error:

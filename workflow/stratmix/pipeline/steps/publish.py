@@ -10,7 +10,6 @@ from stratmix.pipeline.job import Job
 from stratmix.pipeline.output_manifest import find_unused_path
 from stratmix.pipeline.stages import AnalysisStages
 from stratmix.pipeline.steps import open_analysis
-from stratmix.pipeline.versions import list_versions
 from stratmix.reporting.archive import build_archive
 from stratmix.reporting.html import render_report
 from stratmix.reporting.inputs import AnalysisOutputs, ModelOutputs
@@ -18,13 +17,13 @@ from stratmix.reporting.inputs import AnalysisOutputs, ModelOutputs
 
 def write_report(job: Job) -> None:
     """Write the report, whether or not any model converged."""
-    write_atomically(job.get_output("report"), render_report(_collect_all_outputs(job), list_versions()))
+    write_atomically(job.get_output("report"), render_report(_collect_all_outputs(job), job.versions))
     write_atomically(job.get_output("marker"), b"")
 
 
 def write_archive(job: Job) -> list[str]:
     """Write the archive and its participant key. The archive appears last, so it never lacks its key."""
-    archive, key = build_archive(_collect_all_outputs(job), list_versions())
+    archive, key = build_archive(_collect_all_outputs(job), job.versions)
     with replace_atomically(job.get_output("archive")) as temporary_path:
         temporary_path.write_bytes(archive)
         write_participant_key(Path(paths.PARTICIPANT_KEY), format_csv(key).encode())

@@ -49,6 +49,8 @@ class Paths:
 
     def evaluate(self, path: np.ndarray | int, coefficients: np.ndarray) -> np.ndarray:
         """Return (units, length) values of each unit's `path`, given its (units, 3) `coefficients`."""
+        if len(self.basis) == 1 and np.isscalar(path):  # One matrix product, as in every predictive replicate.
+            return coefficients @ self.basis[0, path].T
         return np.matvec(self.basis[self.pattern, path], coefficients)
 
 
