@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -57,24 +58,29 @@ def measure_trajectories(context: Context) -> Iterator[Row]:
         for _ in range(CHAIN_COUNT)
     ]
     source = context.shared / "reference/baseline.jags"
-    drawn = {robust: write_study(context, "drawn", robust=robust) for robust in (False, True)}
 
-    def time_runs() -> list[dict[bool, float]]:
-        return [{robust: measure_run(config).wall_seconds for robust, config in drawn.items()} for _ in range(2)]
+    def time_runs(*offsets: int) -> list[dict[bool, float]]:
+        """The number of modes, and so the time, varies between simulated files."""
+        contexts = [replace(context, seed=context.seed + offset) for offset in offsets]
+        return [
+            {robust: measure_run(write_study(each, "drawn", robust=robust)).wall_seconds for robust in (False, True)}
+            for each in contexts
+        ]
 
     # A shared machine's speed drifts, so our runs come both before and after those of JAGS.
-    runs = time_runs()
+    runs = time_runs(0, 1, 2)
     setup, jags = (run_jags(context.directory, source, data, starts, STOCK_FLOW_NODES, n) for n in (10, 5000))
-    runs += time_runs()
+    runs += time_runs(3, 4, 5)
     # Every iteration costs the same, so the time of 25,000 follows from that of 5,000.
     jags_seconds = setup.wall_seconds + 5 * (jags.wall_seconds - setup.wall_seconds)
     yield _compare_efficiency("tidy data, `robust: false`", tidy, jags, context.seed, "200 ×")
     yield build_row(
         "JAGS, 4 × 25,000 iterations, 202 participants, extrapolated from 4 × 5,000", f"{jags_seconds:.0f} s"
     )
-    seconds = {robust: np.median([run[robust] for run in runs]) for robust in drawn}
+    seconds = {robust: np.median([run[robust] for run in runs]) for robust in (False, True)}
     for robust, label in ((False, "`robust: false`"), (True, "default")):
-        result = f"{jags_seconds / seconds[robust]:.0f} × as fast as JAGS ({seconds[robust]:.1f} s)"
+        result = f"{jags_seconds / seconds[robust]:.0f} × as fast as JAGS ({seconds[robust]:.1f} s; "
+        result += f"the slowest of {len(runs)} files took {max(run[robust] for run in runs):.1f} s)"
         yield build_row(f"file to archive, 202 participants, {label}", result, "40 ×")
     medium = measure_run(write_study(context, "drawn", 10, robust=True)).wall_seconds
     result = f"{medium / seconds[True]:.1f} × the time of 202 ({medium:.0f} s)"
