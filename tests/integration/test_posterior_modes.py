@@ -1,13 +1,14 @@
 """Posteriors that a sampler can get wrong without noticing: each must give the right answer or a refusal."""
 
+import re
 from itertools import islice, product
 
 import numpy as np
 import polars as pl
 import pytest
 from scipy import stats
-from scipy.special import logsumexp
-from support.analyses import ESTIMATE, build_spec
+from scipy.special import expit, logsumexp
+from support.analyses import ESTIMATE, analyse_model, build_spec, join_findings
 from support.posteriors import (
     STOCK_FLOW,
     build_model,
@@ -25,6 +26,7 @@ from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.fit import FULL_FIT
 from stratmix.inference.laplace import Mode, find_mode
 from stratmix.inference.starts import optimise_starts
+from stratmix.model.families.judgment.lines import fit_unit_lines
 
 TIMES = np.arange(1.0, 11)
 
@@ -71,6 +73,27 @@ def test_classes_whose_priors_let_them_swap_do_not_converge(method):
     assert "'low' and 'high' swap their participants" in fit.problems[0]
 
 
+def test_rare_label_switching_is_a_warning_with_its_exact_probability():
+    rng, slopes = np.random.default_rng(1), np.repeat([5.0, 2], [16, 12])[:, None]
+    classes = dict.fromkeys(STOCK_FLOW["classes"]) | {
+        name: {"slope": {"mean": mean, "sd": 2}} for name, mean in (("fast", 5), ("slow", 2))
+    }
+    spec = build_spec(STOCK_FLOW, robust=False, classes=classes, groups=None)
+    result = analyse_model(build_wide_model(spec, rng.normal(90 + slopes * TIMES, 1).round()))
+    percent = re.search(r"'fast' and 'slow' swap their participants in (\d+)% of the draws", join_findings(result))[1]
+    assert int(percent) / 100 == pytest.approx(expit(-(3**2) / 2**2), abs=0.05)  # The ratio of the two priors.
+
+
+def test_many_modes_need_nuts(monkeypatch):
+    monkeypatch.setattr(modes, "MAX_MAJOR_MODES", 0)
+    fits = [
+        fit_with_seed(build_two_cluster_model([0, 50], [50, 100], sampler={"method": each}))
+        for each in ("auto", "importance")
+    ]
+    assert not fits[0].problems and fits[0].sampling["method"] == "nuts"
+    assert "needs `sampler.method: nuts`" in fits[1].problems[0]
+
+
 def test_priors_that_overlap_but_exclude_the_swap_give_the_clusters_shares():
     fit = fit_with_seed(build_two_cluster_model([0, 70], [10, 100]))
     assert not fit.problems and fit.posterior_means["share"][0] == pytest.approx([46 / 62, 16 / 62], abs=0.01)
@@ -100,6 +123,29 @@ def test_a_narrow_mode_of_a_few_participants_is_found(seed):
     frame = pl.DataFrame({"id": np.arange(400).repeat(6), "pur": prior.ravel(), "y": responses.ravel()})
     spec = build_spec(SHRINKAGE, data={"participant": "id", "response": "y", "simulated": True})
     assert find_largest_mode(build_model(spec, frame), seed)["coefficient"] == pytest.approx([0], abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mode_that_is_narrow_in_two_parameters_is_found(seed):
+    """Of 400 who mostly answer exactly, 5 always answer 50, and 3 make a smaller mode of their own."""
+    rng, prior = np.random.default_rng(2), np.tile([20, 30, 70, 80, 10, 60], (400, 1))
+    responses = np.where(rng.random(prior.shape) < 0.1, rng.integers(101, size=prior.shape), prior)
+    responses[:5], responses[5:8], responses[8:60] = 50, 25 + prior[0] // 2, rng.normal(prior[8:60], 12).clip(0, 100)
+    frame = pl.DataFrame({"id": np.arange(400).repeat(6), "pur": prior.ravel(), "y": responses.ravel()})
+    classes = {"shrunk": {"intercept": {"mean": 20, "sd": 15}, "coefficient": {"mean": 0.6, "sd": 0.3}}}
+    data = {"participant": "id", "response": "y", "simulated": True}
+    values = find_largest_mode(
+        build_model(build_spec(SHRINKAGE, link="identity", classes=classes, data=data), frame), seed
+    )
+    assert values["intercept"] == pytest.approx([50], abs=0.5) and values["coefficient"] == pytest.approx([0], abs=0.01)
+
+
+def test_a_units_line_ignores_its_lapses():
+    prediction = np.tile(np.arange(20.0), 2)
+    response = np.repeat([3, 50], 20) + np.repeat([2, 0], 20) * prediction
+    response[[1, 18, 25]] = 90, 0, 7
+    intercept, slope, _ = fit_unit_lines(np.repeat([0, 1], 20), prediction, response, 0.3)
+    assert intercept == pytest.approx([3, 50], abs=0.05) and slope == pytest.approx([2, 0], abs=0.005)
 
 
 @pytest.mark.slow
@@ -158,7 +204,7 @@ def test_the_search_finds_modes_that_differ_within_one_condition(shared_director
     density = PosteriorDensity.from_model(get_program("estimate"), build_model(spec))
     search = modes.find_posterior_modes(density, np.random.default_rng(1), FULL_FIT.search)
     noise = [search.density.space.constrain(mode.point)["noise"] for mode in search.modes]
-    assert min(noise) < 4 and max(noise) > 8 and "modes, so the classes are not identified" in search.problems[0]
+    assert min(noise) < 4 and max(noise) > 8 and search.is_fragmented
 
 
 @pytest.mark.parametrize("robust", [False, True])

@@ -104,6 +104,11 @@ def _describe_sensitivity(sensitivity: pl.DataFrame) -> list[Finding]:
 
 
 def _describe_sampling(fit: Fit) -> list[Finding]:
-    if not (divergences := fit.sampling.get("divergences")):
-        return []
-    return [Finding(f"The sampler had {format_count(divergences, 'divergent transition')}, at most 1 in 1,000.")]
+    findings = []
+    if switching := fit.sampling.get("label_switching"):
+        findings.append(Finding(f"The results blend two labellings: {switching}.", limits_claims=True))
+    if divergences := fit.sampling.get("divergences"):
+        findings.append(
+            Finding(f"The sampler had {format_count(divergences, 'divergent transition')}, at most 1 in 1,000.")
+        )
+    return findings

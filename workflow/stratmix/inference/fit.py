@@ -8,8 +8,9 @@ import numpy as np
 from stratmix.config.analysis import SamplerSettings
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.diagnostics import list_convergence_problems, summarise_parameters
+from stratmix.inference.label_switching import detect_label_switching
 from stratmix.inference.laplace import select_major_modes
-from stratmix.inference.modes import PosteriorModes, detect_label_switching, find_posterior_modes
+from stratmix.inference.modes import PosteriorModes, find_posterior_modes
 from stratmix.inference.pruning import MAX_PRUNED_MASS, check_pruning
 from stratmix.inference.result import Fit, select_evenly
 from stratmix.inference.samplers import SAMPLERS, Chains
@@ -81,12 +82,15 @@ def _fit_with_settings(
 ) -> Fit:
     search = find_posterior_modes(PosteriorDensity.from_model(program, model), rng, options.search)
     density, modes = search.density, select_major_modes(search.modes)
-    mode_problems = ([] if options.is_short else detect_label_switching(density, modes)) + search.problems
     attempt_count, sampler_types = 0, SAMPLERS[settings.method]
     for sampler_type in sampler_types:
-        sampler = sampler_type(modes, settings, rng)
+        sampler, problems = sampler_type(modes, settings, rng), search.problems
         if sampler_type is not sampler_types[-1] and density.dimension > sampler.max_dimension:
             continue
+        if search.is_fragmented and not sampler.explores:
+            if sampler_type is not sampler_types[-1]:
+                continue
+            problems = [*problems, f"the posterior has at least {len(modes)} modes, which needs `sampler.method: nuts`"]
         for attempt in range(settings.attempts):
             if attempt >= MIN_ATTEMPTS and not sampler.can_converge():
                 break
@@ -95,10 +99,18 @@ def _fit_with_settings(
             sampling |= {"searches": search.search_count, "used_fallback": sampler_type is not sampler_types[0]}
             chains = replace(chains, sampling=sampling | chains.sampling)
             fit = _build_fit(model, replace(search, density=density), chains, options.threshold_factor)
-            if mode_problems:
-                return replace(fit, problems=mode_problems + fit.problems)
+            draws = np.concatenate(chains.points)
+            if (
+                len(modes) > 1
+                and not options.is_short
+                and (switching := detect_label_switching(density, modes[0].point, draws))
+            ):
+                fit = replace(fit, sampling=fit.sampling | {"label_switching": switching.describe()})
+                problems = [switching.describe(), *problems] if switching.is_severe else problems
+            if problems:  # A longer run cannot remove these.
+                return replace(fit, problems=problems + fit.problems)
             if not fit.problems:
-                mass, density = check_pruning(density, np.concatenate(chains.points))
+                mass, density = check_pruning(density, draws)
                 if mass <= MAX_PRUNED_MASS:
                     return _score_fit(fit, density, chains, options)
                 problem = f"the pruned components hold {mass:.2g} participants, above {MAX_PRUNED_MASS}"

@@ -97,6 +97,6 @@ def select_major_modes(modes: list[Mode]) -> list[Mode]:
 
 
 def select_probable_modes(modes: list[Mode]) -> list[Mode]:
-    """Return the `modes` that have over `MIN_MODE_PROBABILITY` of their total mass."""
+    """Return the `modes` that have over `MIN_MODE_PROBABILITY` of their total mass, and always the largest."""
     mass = softmax([mode.log_mass for mode in modes]) if modes else []
-    return [mode for mode, own in zip(modes, mass, strict=True) if own > MIN_MODE_PROBABILITY]
+    return [mode for mode, own in zip(modes, mass, strict=True) if own > MIN_MODE_PROBABILITY or own == max(mass)]

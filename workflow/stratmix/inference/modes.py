@@ -6,14 +6,14 @@ from itertools import chain
 import numpy as np
 
 from stratmix.errors import StratmixError
-from stratmix.formatting import format_list
 from stratmix.inference.centring import centre_random_effects, convert_points
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.laplace import Mode, merge_modes, refine_modes, select_major_modes, select_probable_modes
 from stratmix.inference.pruning import prune_components
-from stratmix.inference.searcher import MAX_MAJOR_MODES, ModeSearcher
+from stratmix.inference.searcher import ModeSearcher
 from stratmix.inference.starts import SearchLimits
 
+MAX_MAJOR_MODES = 8
 SEARCH_ROUNDS = (2, 1, 1, 1)
 """The number of searches that each round starts."""
 
@@ -27,6 +27,11 @@ class PosteriorModes:
     search_count: int
     problems: list[str]
 
+    @property
+    def is_fragmented(self) -> bool:
+        """Whether there are so many modes that others were probably missed, which no proposal would cover."""
+        return len(select_major_modes(self.modes)) > MAX_MAJOR_MODES
+
 
 def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> PosteriorModes:
     """Search until two searches have found every probable mode."""
@@ -36,9 +41,6 @@ def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, li
         searches.append(result)
         if not (modes := merge_modes([mode for found in searches for mode in found])):
             continue
-        if (count := len(select_major_modes(modes))) > MAX_MAJOR_MODES:
-            problems.append(f"the posterior has at least {count} modes, so the classes are not identified")
-            break
         if all(sum(map(mode.is_among, searches)) > 1 for mode in select_probable_modes(modes)):
             break
     else:
@@ -46,23 +48,6 @@ def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, li
             raise StratmixError("The log density or its gradient is not finite at any start. Check the priors' units.")
         problems.append(f"only one of {len(searches)} searches found a probable mode, so there may be others")
     return PosteriorModes(*_prepare_density(searcher.centred or density, modes, rng), len(searches), problems)
-
-
-def detect_label_switching(density: PosteriorDensity, modes: list[Mode]) -> list[str]:
-    """Return a problem if classes exchange their units between probable modes, so that their shares are blends."""
-    points = np.array([mode.point for mode in select_probable_modes(modes)])
-    if len(points) < 2:
-        return []
-    classes = density.model.classes
-    first, *others = density.compute_unit_outputs(points).class_probability[:, density.unit_row, : len(classes)]
-    for other in others:
-        overlap = first.T @ other
-        destination = overlap.argmax(axis=1)
-        has_moved = (destination != np.arange(len(classes))) & (overlap.max(axis=1) > 1)
-        if len(replaced := np.unique(destination[has_moved & has_moved[destination]])) > 1:
-            names = format_list(f"'{classes[index]}'" for index in replaced)
-            return [f"the classes {names} swap their participants (label switching), because their priors overlap"]
-    return []
 
 
 def _prepare_density(

@@ -11,6 +11,8 @@ SCAN_BUDGET = 500_000
 """Grid points times components."""
 MIN_GRID_SIZE, MAX_GRID_SIZE = 40, 800
 MAX_PEAK_COUNT = 4
+DISTINCT_DECIMALS = 2
+"""Points that agree to a hundredth of a prior SD count as one."""
 
 
 def scan_class_locations(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:
@@ -36,6 +38,30 @@ def scan_class_locations(density: PosteriorDensity, mode: np.ndarray) -> np.ndar
     is_moved = is_shift & is_peak[np.arange(len(coordinates)), profile.argmax(axis=1)]
     combined[coordinates[is_moved]] = grid[profile.argmax(axis=1)[is_moved]]
     return np.vstack([peaks, combined]) if is_moved.sum() > 1 else peaks
+
+
+def try_unit_locations(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:
+    """Return the best points at which a class has moved to where it fits a unit of another class.
+
+    A peak that is narrow in two parameters lies on no axis of `scan_class_locations`. It comes from units with small
+    residuals, so those are tried first.
+    """
+    if not (locations := density.model.family.estimate_unit_locations()):
+        return np.empty((0, len(mode)))
+    density = select_best_components(density.adapt_quadrature_to_points(mode[None]), mode)
+    modal_class = density.compute_unit_outputs(mode[None]).class_probability[0].argmax(axis=1)
+    size, best = np.clip(SCAN_BUDGET // len(density.selected), MIN_GRID_SIZE, MAX_GRID_SIZE), []
+    for each in locations:
+        units = np.argsort(each.residual, kind="stable")
+        units = units[modal_class[units] != each.class_index]
+        values = density.space.constrain(np.tile(mode, (len(units), 1)))
+        for (name, element), own in each.values.items():
+            values[name][:, element] = own[units]
+        points = density.space.unconstrain(values)
+        first = np.unique(points.round(DISTINCT_DECIMALS), axis=0, return_index=True)[1]
+        if len(points := points[np.sort(first)[:size]]):
+            best.append(points[np.argsort(-density.compute_log_density(points))[:MAX_PEAK_COUNT]])
+    return np.concatenate([np.empty((0, len(mode))), *best])
 
 
 def optimise_from_prior_limits(density: PosteriorDensity, mode: np.ndarray) -> np.ndarray:

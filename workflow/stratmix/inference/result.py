@@ -42,7 +42,7 @@ class Fit:
     sampling: dict[str, Any]
     """How the draws were made. Always `method` (`importance` or `nuts`), `chains`, `draws`, `attempts`,
     `searches`, `modes` and `used_fallback`; for NUTS `warmup` and `divergences`; for importance sampling
-    `proposals`, `efficiency` and `pareto_k`."""
+    `proposals`, `efficiency` and `pareto_k`; and a description of any `label_switching`."""
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     """ArviZ's name -> (chains, draws)."""
     class_counts: np.ndarray = field(default_factory=lambda: np.empty(0))

@@ -49,6 +49,8 @@ class Sampler(ABC):
     """The value of `sampler.method`."""
     max_dimension: ClassVar[float] = np.inf
     """Above this, a later sampler is used at once."""
+    explores: ClassVar[bool] = False
+    """Whether it can reach a mode that the search missed, and its R-hat shows modes that are not connected."""
 
     def __init__(self, modes: list[Mode], settings: SamplerSettings, rng: np.random.Generator) -> None:
         self.modes, self.settings, self.rng = modes, settings, rng
@@ -130,6 +132,7 @@ class NutsSampler(Sampler):
     """Stan's NUTS, preconditioned by the Laplace approximation and then by the previous attempt's draws."""
 
     name = "nuts"
+    explores = True
     previous: Chains | None = None
     acceptance = 0.85
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from stratmix.inference.centring import centre_random_effects, convert_points
 from stratmix.inference.density import PosteriorDensity
-from stratmix.inference.laplace import Mode, find_mode, merge_modes, select_major_modes, select_probable_modes
-from stratmix.inference.neighbours import optimise_from_prior_limits, scan_class_locations
+from stratmix.inference.laplace import Mode, find_mode, merge_modes, select_probable_modes
+from stratmix.inference.neighbours import optimise_from_prior_limits, scan_class_locations, try_unit_locations
 from stratmix.inference.pruning import prune_components
 from stratmix.inference.starts import SearchLimits, build_search_density, optimise_starts, search_optima
 
@@ -16,8 +16,7 @@ CANDIDATE_GAP = 25
 """An optimum that is this many nats below the best one, for the participants of a search, is not refined."""
 SAME_OPTIMUM_DISTANCE = 9
 """A squared Mahalanobis distance, under the posterior of the participants of a search."""
-MAX_MAJOR_MODES = 8
-"""With more modes, there are probably others that the searches missed."""
+MAX_EXPLORED_MODES = 8
 
 
 @dataclass
@@ -50,7 +49,7 @@ class ModeSearcher:
         """Return the modes near `optima`, and those that the probable ones lead to."""
         modes = self._refine_optima(optima, fraction)
         explored: list[Mode] = []
-        while len(select_major_modes(modes)) <= MAX_MAJOR_MODES:
+        while len(explored) < MAX_EXPLORED_MODES:
             if not (pending := [mode for mode in select_probable_modes(modes) if not mode.is_among(explored)]):
                 break
             explored.append(pending[0])
@@ -63,7 +62,8 @@ class ModeSearcher:
                 return found
         assert self.centred
         point = convert_points(mode.point, self.centred, self.density)
-        found = self._refine_optima(scan_class_locations(self.density, point), 1, point)
+        peaks = np.vstack([scan_class_locations(self.density, point), try_unit_locations(self.density, point)])
+        found = self._refine_optima(peaks, 1, point)
         if self.limits.has_neighbours and self.density.model.family.has_local_modes:
             found += self._refine_optima(optimise_from_prior_limits(sample, point), fraction)
         self.neighbours.append((mode, found))

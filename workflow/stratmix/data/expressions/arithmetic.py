@@ -54,10 +54,9 @@ class Numbers:
 
 
 def compare_numbers(x: Numbers, y: Numbers) -> np.ndarray:
-    """Return the sign of x - y: 0 for a tie, and NaN if either is not finite."""
+    """Return the sign of x - y: 0 for a tie, and NaN if the difference is undefined."""
     difference = x.value - y.value
-    sign = np.where(np.abs(difference) <= x.error + y.error, 0.0, np.sign(difference))
-    return np.where(np.isfinite(x.value) & np.isfinite(y.value), sign, np.nan)
+    return np.where(np.abs(difference) <= x.error + y.error, 0.0, np.sign(difference))
 
 
 def _build_result(value: np.ndarray, propagated_error: np.ndarray | float) -> Numbers:

@@ -216,7 +216,8 @@ class _Evaluator:
             return self._compare_texts(left, relation, right)
         elif "text" in types:
             raise StratmixError(f"Cannot compare {subject}, because only one is text. Check the columns and quotes.")
-        left, right = self._require_finite(left), self._require_finite(right)
+        is_undefined = np.isinf(left.numbers.value) & (left.numbers.value == right.numbers.value)
+        left = self._add_fault(left, is_undefined, f"Cannot compare {subject}, because both are infinite. {_ADVICE}")
         is_true = _RELATIONS[relation](compare_numbers(left.numbers, right.numbers), 0)
         return _build_boolean(is_true, _merge_statuses((left, right)))
 

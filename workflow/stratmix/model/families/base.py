@@ -46,6 +46,17 @@ class ChangePoints:
 
 
 @dataclass(frozen=True)
+class UnitLocations:
+    """The values of one class's location parameters that fit each unit alone."""
+
+    class_index: int
+    values: dict[tuple[str, int], np.ndarray]
+    """(parameter name, element) -> one value for each unit."""
+    residual: np.ndarray
+    """The size of each unit's residuals at its values."""
+
+
+@dataclass(frozen=True)
 class TestStatistic:
     """A feature of the data for predictive checks: `reduce` of the `values` of some units, ignoring NaN."""
 
@@ -153,6 +164,10 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
     def choose_node_count(self, values: Values | None) -> int:
         """Return the number of quadrature nodes for (draws, ...) `values`, or for a rough search if they are None."""
         return 0
+
+    def estimate_unit_locations(self) -> list[UnitLocations]:
+        """Return, for each class with several location parameters, the values that the search for modes should try."""
+        return []
 
     def get_unit_signatures(self) -> np.ndarray | None:
         """Return (units, any) numbers that are equal for units with equal likelihoods, which Stan then sees once.

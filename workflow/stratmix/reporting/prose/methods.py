@@ -55,8 +55,8 @@ def _describe_sample(model: MixtureModel) -> str:
 def _describe_sampler(fit: Fit) -> str:
     sampling, rows = fit.sampling, [row for row in fit.parameter_summary if row["r_hat"] is not None]
     search = (
-        f"We searched for the posterior’s modes by optimisation from many starting values, in {sampling['searches']} "
-        f"independent searches, which found {format_count(sampling['modes'], 'mode')} with appreciable mass."
+        f"We searched for the posterior’s modes by optimisation from {sampling['searches']} independent sets of "
+        f"starting values, which found {format_count(sampling['modes'], 'mode')} with appreciable mass."
     )
     if sampling["method"] == "importance":
         return (

@@ -7,9 +7,10 @@ import numpy as np
 
 from stratmix.config.families.judgment import JudgmentSpec
 from stratmix.errors import StratmixError
-from stratmix.model.families.base import LOG_ZERO, Components, Discrepancies, ResponseFamily
+from stratmix.model.families.base import LOG_ZERO, Components, Discrepancies, ResponseFamily, UnitLocations
 from stratmix.model.families.judgment.checks import compute_residual_statistics
 from stratmix.model.families.judgment.design import JudgmentDesign, require_link_domain
+from stratmix.model.families.judgment.lines import fit_unit_lines
 from stratmix.model.families.judgment.methods import describe_judgment_methods
 from stratmix.model.families.judgment.residuals import Residuals, ResidualTable, build_residual_table
 from stratmix.model.families.judgment.scale import JudgmentScale, UnboundedJudgmentScale
@@ -107,6 +108,20 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
     def choose_node_count(self, values: Values | None) -> int:
         max_trial_count = int(np.bincount(self.dataset.observation_unit).max())
         return choose_node_count(values, self.design.scale.rounding_sd, max_trial_count)
+
+    def estimate_unit_locations(self) -> list[UnitLocations]:
+        design, scale, locations = self.design, self.design.scale, []
+        intercepts, coefficients = (list(design.priors[name]) for name in ("intercept", "coefficient"))
+        for k in (k for k in intercepts if k in coefficients):
+            intercept, slope, residual = fit_unit_lines(
+                self.dataset.observation_unit,
+                design.linked_predictions[k],
+                scale.apply_link(self.responses),
+                scale.rounding_sd,
+            )
+            values = {("intercept", intercepts.index(k)): intercept, ("coefficient", coefficients.index(k)): slope}
+            locations.append(UnitLocations(k, values, residual))
+        return locations
 
     @cached_property
     def _class_splits(self) -> list[Splits]:
