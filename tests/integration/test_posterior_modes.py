@@ -167,6 +167,15 @@ def test_the_searches_continue_until_two_have_found_the_largest_mode(monkeypatch
     assert ["only one of 5 searches" in problem for problem in search.problems] == ([] if count else [True])
 
 
+def test_a_minor_mode_that_one_search_found_is_kept(monkeypatch):
+    major, minor = (Mode(np.full(4, 0.1 * index), -1.0 * index, 1000 * np.eye(4)) for index in range(2))
+    results = iter([[major, minor], *[[major]] * 4])
+    monkeypatch.setattr(modes.ModeSearcher, "run_searches", lambda _, count: islice(results, count))
+    density = PosteriorDensity.from_model(get_program("estimate"), build_two_cluster_model([0, 50], [50, 100]))
+    search = modes.find_posterior_modes(density, np.random.default_rng(1), FULL_FIT.search)
+    assert (search.search_count, len(search.modes), search.problems) == (5, 2, [])
+
+
 def integrate_overlapping_classes(responses):
     """Return the log10 BF10 for equal shares in two rows of responses, by Gauss-Legendre quadrature."""
     node, weight = np.polynomial.legendre.leggauss(36)

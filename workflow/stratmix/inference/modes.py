@@ -14,6 +14,8 @@ from stratmix.inference.searcher import ModeSearcher
 from stratmix.inference.starts import SearchLimits
 
 MAX_MAJOR_MODES = 8
+MIN_CONFIRMED_MASS = 0.5
+"""The fraction that must be in modes that two searches found. With less, a further search might find a larger mode."""
 SEARCH_ROUNDS = (2, 1, 1, 1)
 """The number of searches that each round starts."""
 
@@ -34,19 +36,21 @@ class PosteriorModes:
 
 
 def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> PosteriorModes:
-    """Search until two searches have found every probable mode."""
-    searcher, problems = ModeSearcher(density, rng, limits), []
+    """Search until two searches have found every probable mode, or the searches run out."""
+    searcher = ModeSearcher(density, rng, limits)
     searches: list[list[Mode]] = []
     for result in chain.from_iterable(map(searcher.run_searches, SEARCH_ROUNDS)):
         searches.append(result)
-        if not (modes := merge_modes([mode for found in searches for mode in found])):
-            continue
-        if all(sum(map(mode.is_among, searches)) > 1 for mode in select_probable_modes(modes)):
+        modes = merge_modes([mode for found in searches for mode in found])
+        confirmed = [mode for mode in modes if sum(map(mode.is_among, searches)) > 1]
+        if modes and all(mode.is_among(confirmed) for mode in select_probable_modes(modes)):
             break
-    else:
-        if not modes:
-            raise StratmixError("The log density or its gradient is not finite at any start. Check the priors' units.")
-        problems.append(f"only one of {len(searches)} searches found a probable mode, so there may be others")
+    if not modes:
+        raise StratmixError("The log density or its gradient is not finite at any start. Check the priors' units.")
+    log_confirmed, log_total = (np.logaddexp.reduce([mode.log_mass for mode in each]) for each in (confirmed, modes))
+    problems = []
+    if log_confirmed - log_total < np.log(MIN_CONFIRMED_MASS):
+        problems.append(f"most of the mass is in modes that only one of {len(searches)} searches found")
     return PosteriorModes(*_prepare_density(searcher.centred or density, modes, rng), len(searches), problems)
 
 
