@@ -140,6 +140,14 @@ def test_a_mode_that_is_narrow_in_two_parameters_is_found(seed):
     assert values["intercept"] == pytest.approx([50], abs=0.5) and values["coefficient"] == pytest.approx([0], abs=0.01)
 
 
+def test_a_class_with_every_participant_has_no_other_line_to_try():
+    rng, prior = np.random.default_rng(1), np.tile([20, 30, 70, 80, 10, 60], 12)
+    frame = pl.DataFrame({"id": np.arange(12).repeat(6), "pur": prior, "y": rng.normal(25 + prior / 2, 2).round()})
+    classes = {"shrunk": {"intercept": {"mean": 20, "sd": 15}}}
+    spec = build_spec(SHRINKAGE, link="identity", classes=classes, data={"participant": "id", "response": "y"})
+    assert find_largest_mode(build_model(spec, frame), 1)["coefficient"] == pytest.approx([0.5], abs=0.05)
+
+
 def test_a_units_line_ignores_its_lapses():
     prediction = np.tile(np.arange(20.0), 2)
     response = np.repeat([3, 50], 20) + np.repeat([2, 0], 20) * prediction

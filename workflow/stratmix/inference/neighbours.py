@@ -53,14 +53,15 @@ def try_unit_locations(density: PosteriorDensity, mode: np.ndarray) -> np.ndarra
     size, best = np.clip(SCAN_BUDGET // len(density.selected), MIN_GRID_SIZE, MAX_GRID_SIZE), []
     for each in locations:
         units = np.argsort(each.residual, kind="stable")
-        units = units[modal_class[units] != each.class_index]
+        if not len(units := units[modal_class[units] != each.class_index]):
+            continue
         values = density.space.constrain(np.tile(mode, (len(units), 1)))
         for (name, element), own in each.values.items():
             values[name][:, element] = own[units]
         points = density.space.unconstrain(values)
         first = np.unique(points.round(DISTINCT_DECIMALS), axis=0, return_index=True)[1]
-        if len(points := points[np.sort(first)[:size]]):
-            best.append(points[np.argsort(-density.compute_log_density(points))[:MAX_PEAK_COUNT]])
+        points = points[np.sort(first)[:size]]
+        best.append(points[np.argsort(-density.compute_log_density(points))[:MAX_PEAK_COUNT]])
     return np.concatenate([np.empty((0, len(mode))), *best])
 
 
