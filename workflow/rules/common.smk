@@ -16,7 +16,6 @@ from stratmix.pipeline.workflow import (
 ANALYSIS = "{analysis}"
 MODEL = "{analysis}/{model}"
 MAIN = "{analysis}/main"
-SMALL_DATA_BYTES = 50_000
 
 with exit_on_error():
     pipeline.check_directory()
@@ -58,18 +57,8 @@ def hash_program(wildcards):
         return dependencies.hash_program(wildcards.kind)
 
 
-def count_fit_threads(wildcards):
-    """Return one thread for each chain. A small fit is mostly serial, so locally it leaves a core to other jobs."""
-    spec = pipeline.get_spec(wildcards)
-    is_small = sum(path.stat().st_size for path in dependencies.list_data_files(spec)) < SMALL_DATA_BYTES
-    if (
-        is_small
-        and workflow.local_exec
-        and workflow.is_main_process
-        and (cores := workflow.global_resources["_cores"].value)
-    ):
-        return max(min(spec.sampler.chains, cores - 1), 1)
-    return spec.sampler.chains
+def get_chain_count(wildcards):
+    return pipeline.get_spec(wildcards).sampler.chains
 
 
 def list_models(wildcards=None):

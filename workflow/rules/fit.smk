@@ -9,7 +9,7 @@ checkpoint fit:
     log:
         "logs/{analysis}/{model}/fit.log",
     priority: 3
-    threads: count_fit_threads
+    threads: get_chain_count
     resources:
         mem_mb=scale_resource(1500, 1000),
         runtime=scale_resource(15, 60),
