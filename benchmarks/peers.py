@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import yaml
 
 from benchmarks.common import (
     Context,
@@ -146,10 +145,10 @@ def measure_regression(context: Context) -> Iterator[Row]:
 
 
 def measure_snakemake(context: Context) -> Iterator[Row]:
-    """The models that the previous release has too, and then the default run."""
+    """The default run with compiled programs, and its ratio to that of `context.previous`."""
 
-    def measure(root: Path, name: str, *arguments: str) -> float:
-        command = [sys.executable, "-m", "snakemake", "--cores", 4, "-d", context.directory / name, *arguments]
+    def measure(root: Path, name: str) -> float:
+        command = [sys.executable, "-m", "snakemake", "--cores", 4, "-d", context.directory / name]
         options = {
             "cwd": root,
             "env": os.environ | {"PYTHONPATH": str(root / "workflow")},
@@ -158,12 +157,9 @@ def measure_snakemake(context: Context) -> Iterator[Row]:
         measure_command([*command, "--until", "compile"], **options)
         return measure_command(command, **options).wall_seconds
 
+    seconds = measure(locations.ROOT, "default")
+    result = f"{seconds:.0f} s"
     if context.previous:
-        config = yaml.safe_load((locations.ROOT / "config.yaml").read_text())
-        for analysis in config["analyses"].values():
-            del analysis["variants"]["robust"]
-        (path := context.directory / "same.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-        now, before = measure(locations.ROOT, "same", "--configfile", str(path)), measure(context.previous, "previous")
-        result = f"{now / before:.2f} × its time ({now:.0f} s and {before:.0f} s)"
-        yield build_row("`snakemake --cores 4`, the previous release's models", result, "0.5 ×")
-    yield build_row("`snakemake --cores 4`, compiled", f"{measure(locations.ROOT, 'default'):.0f} s")
+        previous_seconds = measure(context.previous, "previous")
+        result = f"{seconds / previous_seconds:.2f} × the previous release ({result} and {previous_seconds:.0f} s)"
+    yield build_row("`snakemake --cores 4`, compiled", result, "0.6 ×")
