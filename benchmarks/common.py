@@ -80,7 +80,7 @@ def load_model(config: Path) -> tuple[StanProgram, MixtureModel]:
     spec = next(iter(load_config(config).models.values()))["main"]
     assert spec.data
     model = MixtureModel(spec, load_dataset(spec.data, spec.data_layout))
-    return StanProgram(compile_program(model.family.stan_program), psutil.cpu_count() or 1), model
+    return StanProgram(compile_program(model.spec.stan_program), psutil.cpu_count() or 1), model
 
 
 def get_cpu_seconds() -> float:

@@ -48,7 +48,7 @@ def _estimate_with_seed(spec: AnalysisSpec, seed: int) -> Estimates | None:
     """Return None if the fit does not converge, or a Bayes factor is missing or only a bound."""
     assert spec.data
     model, rng = MixtureModel(spec, load_dataset(spec.data, spec.data_layout)), np.random.default_rng(seed)
-    program = StanProgram(compile_program(model.family.stan_program))
+    program = StanProgram(compile_program(model.spec.stan_program))
     if (fit := fit_model(program, model, rng)).problems:
         return None
     rows = (row for row in fit.parameter_summary if row["parameter"].startswith("share[") and row["ess_bulk"])

@@ -30,7 +30,7 @@ def build_study_model(study: Study, **changes: Any) -> tuple[StanProgram, Mixtur
     spec = parse_spec(study.analysis | changes)
     assert spec.data
     model = MixtureModel(spec, load_dataset(spec.data, spec.data_layout, study.frame))
-    return StanProgram(compile_program(model.family.stan_program)), model
+    return StanProgram(compile_program(model.spec.stan_program)), model
 
 
 def _run_study(seed: int, has_effect: bool, index: int) -> list[float]:

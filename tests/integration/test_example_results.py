@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from stratmix.analysis.predictive import simulate_replicates
+from stratmix.analysis.predictive import simulate_posterior_replicates
 from stratmix.config.loader import load_config
 from stratmix.data.cleaning import load_dataset
 from stratmix.inference.compile import compile_program
@@ -22,7 +22,7 @@ def fit_example(shared_directory):
         spec = load_config(ROOT / f"examples/{name}.yaml").models[name][variant]
         path = shared_directory / "data" / spec.data.path.rpartition("/data/")[2]
         model = MixtureModel(spec, load_dataset(spec.data.model_copy(update={"path": str(path)}), spec.data_layout))
-        fit = fit_model(StanProgram(compile_program(model.family.stan_program)), model, np.random.default_rng(1))
+        fit = fit_model(StanProgram(compile_program(model.spec.stan_program)), model, np.random.default_rng(1))
         assert not fit.problems
         return model, fit
 
@@ -69,7 +69,9 @@ def test_btheb_keeps_its_dropouts_and_is_uncertain_about_those_with_one_score(fi
 )
 def test_replicated_studies_have_the_spikes(name, spike_counts, fit_example):
     model, fit = fit_example(name)
-    studies = np.array([responses for *_, responses in simulate_replicates(model, fit, np.random.default_rng(0), 400)])
+    studies = np.array(
+        [responses for *_, responses in simulate_posterior_replicates(model, fit, np.random.default_rng(0), 400)]
+    )
     for value, count in spike_counts.items():
         observed, replicated = (np.abs(responses - value) < 0.005 for responses in (model.family.responses, studies))
         assert observed.sum() == count

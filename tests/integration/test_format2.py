@@ -33,7 +33,7 @@ def test_migrated_model_has_the_extremes_as_bounds_and_the_stored_shares(analysi
     model, fit = open_fit(RESULTS / analysis)
     bounds = model.family.responses.min(), model.family.responses.max()
     bounded = MixtureModel(model.spec.model_copy(update={"bounds": bounds, "extremes_as_bounds": False}), model.dataset)
-    assert model.family.describe_methods() == bounded.family.describe_methods()
+    assert model.prose.describe_methods() == bounded.prose.describe_methods()
     np.testing.assert_array_equal(model.family.components.log_offset, bounded.family.components.log_offset)
     np.testing.assert_allclose(model.add_derived_values(fit.posterior)["share"], fit.posterior["share"], atol=1e-6)
 

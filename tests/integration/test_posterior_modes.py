@@ -108,7 +108,7 @@ SHRINKAGE = {
 
 
 def find_largest_mode(model, seed):
-    density = PosteriorDensity.from_model(get_program(model.family.stan_program), model)
+    density = PosteriorDensity.from_model(get_program(model.spec.stan_program), model)
     search = modes.find_posterior_modes(density, np.random.default_rng(seed), FULL_FIT.search)
     assert not search.problems
     return search.density.space.constrain(search.modes[0].point)

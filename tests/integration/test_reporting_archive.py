@@ -74,7 +74,7 @@ def assert_config_reads_the_same_data(published, directory):
     for outputs in published.analysis.models:
         original, restored = outputs.model, build_model(specs[outputs.name])
         assert restored.spec.robust == original.spec.robust and restored.parameters[0] == original.parameters[0]
-        assert restored.family.describe_methods() == original.family.describe_methods()
+        assert restored.prose.describe_methods() == original.prose.describe_methods()
         np.testing.assert_array_equal(restored.family.responses, original.family.responses)
         np.testing.assert_array_equal(restored.dataset.unit_condition, original.dataset.unit_condition)
         assert_frame_equal(restored.dataset.participants.drop("id"), original.dataset.participants.drop("id"))

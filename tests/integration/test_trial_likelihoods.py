@@ -31,7 +31,7 @@ LINK_RANGES = {"identity": (0, 100), "log": (0.25, 100), "logit": (0.25, 99.75)}
 def score_values(model, **overrides):
     """Return one prior draw with `overrides`, and its scores."""
     values = model.sample_prior(np.random.default_rng(1)) | {name: np.array(v, float) for name, v in overrides.items()}
-    program = StanProgram(compile_program(model.family.stan_program))
+    program = StanProgram(compile_program(model.spec.stan_program))
     return values, score_draws(program, model, {name: value[None] for name, value in values.items()})
 
 

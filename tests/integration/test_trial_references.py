@@ -28,7 +28,7 @@ def load_reference_model(path, **changes):
 
 
 def fit_converged(model):
-    fit = fit_model(StanProgram(compile_program(model.family.stan_program)), model, np.random.default_rng(1))
+    fit = fit_model(StanProgram(compile_program(model.spec.stan_program)), model, np.random.default_rng(1))
     assert not fit.problems
     return fit
 
@@ -120,6 +120,6 @@ CALIBRATION_CASES = {
 @pytest.mark.parametrize("case", CALIBRATION_CASES)
 def test_calibration_passes(case):
     model = build_trial_model(*CALIBRATION_CASES[case])
-    program = StanProgram(compile_program(model.family.stan_program))
+    program = StanProgram(compile_program(model.spec.stan_program))
     result = summarise_calibration([run_replicate(program, model, rng) for rng in np.random.default_rng(1).spawn(25)])
     assert result.passed, result.verdict

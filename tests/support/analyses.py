@@ -89,7 +89,7 @@ def build_model(base, responses, conditions="A", **changes):
 
 
 def get_program(model):
-    return StanProgram(compile_program(model.family.stan_program))
+    return StanProgram(compile_program(model.spec.stan_program))
 
 
 def fit_converged(model, seed=1):

@@ -38,13 +38,13 @@ def build_model(spec, frame=None):
 
 
 def fit_with_seed(model, seed=1):
-    return fit_model(get_program(model.family.stan_program), model, np.random.default_rng(seed))
+    return fit_model(get_program(model.spec.stan_program), model, np.random.default_rng(seed))
 
 
 def estimate_bayes_factors(model, fit, seed=1, **options):
     """Return the tables of Bayes factors of a converged fit."""
     assert not fit.problems, fit.problems
-    program = get_program(model.family.stan_program)
+    program = get_program(model.spec.stan_program)
     return tabulate_bayes_factors(program, model, fit, np.random.default_rng(seed), **options)[0]
 
 

@@ -40,7 +40,7 @@ def fit_analysis(settings, directory, frame=None, name="study", config_directory
     for model_name, spec in parse_config({"analyses": {name: settings}}, config_directory).models[name].items():
         model = MixtureModel(spec, models[0].model.dataset) if models and spec.simulate else build_model(spec, frame)
         rng = np.random.default_rng(1)
-        program = StanProgram(compile_program(model.family.stan_program))
+        program = StanProgram(compile_program(model.spec.stan_program))
         fit = fit_model(program, model, rng)
         result = None if fit.problems else analyse_fit(program, model, fit, rng)
         models.append(ModelOutputs(model_name, directory / name / model_name, model, fit, result))

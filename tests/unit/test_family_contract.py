@@ -1,6 +1,7 @@
 """What every registered response family must do. A new family needs one entry in CASES."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -16,6 +17,7 @@ from support.trials import (
 )
 
 from stratmix import locations
+from stratmix.analysis import predictive
 from stratmix.data.cleaning import load_dataset
 from stratmix.data.export import export_dataset
 from stratmix.model.families import FAMILIES
@@ -70,8 +72,9 @@ def rng():
 
 
 def test_every_family_has_a_case_and_a_stan_program():
-    assert {settings["kind"] for settings, _ in CASES.values()} == set(FAMILIES)
-    assert all((locations.STAN_DIRECTORY / f"{family.stan_program}.stan").is_file() for family in FAMILIES.values())
+    specs = [build_trial_model(*case).spec for case in CASES.values()]
+    assert {spec.family_name for spec in specs} == set(FAMILIES)
+    assert all((locations.STAN_DIRECTORY / f"{spec.stan_program}.stan").is_file() for spec in specs)
 
 
 def test_each_unit_has_a_component_of_each_class(model):
@@ -111,12 +114,30 @@ def test_simulated_responses_can_be_analysed(model, rng, step):
     assert np.isfinite(replicate.family.components.log_offset).all()
 
     for each in (responses, family.responses):
-        summary, discrepancies = family.summarise_units(each), family.compute_discrepancies(values, each)
+        summary, discrepancies = model.checks.summarise_units(each), model.checks.compute_discrepancies(values, each)
         assert summary.values.shape == (family.unit_count,)
         assert np.isfinite(summary.values).all()
         arrays = [statistic.values for statistic in discrepancies.statistics.values()]
         assert all(array.shape == (family.unit_count,) for array in arrays)
         assert discrepancies.distance is None or np.isfinite(discrepancies.distance).all()
+
+
+@pytest.mark.parametrize(("replicates_per_batch", "expected_sizes"), [(0, [1] * 5), (2, [2, 2, 1]), (9, [5])])
+@pytest.mark.parametrize("has_classes", [False, True])
+def test_replicates_are_simulated_in_batches(
+    model, rng, monkeypatch, replicates_per_batch, expected_sizes, has_classes
+):
+    family, values = model.family, model.sample_prior(rng, (5,))
+    given = rng.integers(len(model.all_classes), size=(5, family.unit_count)) if has_classes else None
+    monkeypatch.setattr(predictive, "MAX_BATCH_RESPONSES", replicates_per_batch * family.responses.size)
+    monkeypatch.setattr(family, "simulate_replicates", spy := Mock(wraps=family.simulate_replicates))
+    draws, classes, responses = zip(*predictive.simulate_replicates(model, values, rng, 1.0, given), strict=True)
+    batches = [call.args[1] for call in spy.call_args_list]
+    assert list(map(len, batches)) == expected_sizes
+    assert np.array_equal(classes, np.concatenate(batches))
+    assert given is None or np.array_equal(classes, given)
+    assert all(np.array_equal([draw[name] for draw in draws], each) for name, each in values.items())
+    assert np.shape(responses) == (5, *family.responses.shape)
 
 
 def test_simulated_responses_survive_export(model, rng):
@@ -138,12 +159,15 @@ def test_components_do_not_depend_on_other_participants(model):
 def test_figures_and_text_describe_the_model(model, rng):
     family, values = model.family, model.sample_prior(rng)
     probability = rng.dirichlet(np.ones(len(model.all_classes)), family.unit_count)
-    figures = family.build_figures(values, probability)
-    assert set(figures) <= set(family.figure_names)
+    figures = model.figures.build_figures(values, probability)
+    assert set(figures) <= set(model.figures.figure_names)
     for view in (figure.view for figure in figures.values()):
         if isinstance(view, Heatmap):
             assert view.values.shape == (family.unit_count, len(view.columns))
         else:
             assert all(x.shape == y.shape and np.isfinite([x, y]).all() for x, y in view.panels.values())
-    assert all(name in family.describe_methods() for name in model.classes)
-    assert all(line.endswith(".") for line in [*family.describe_design(), *family.detect_prior_data_conflicts(values)])
+    assert all(name in model.prose.describe_methods() for name in model.classes)
+    assert all(
+        line.endswith(".")
+        for line in [*model.prose.describe_design(), *model.checks.detect_prior_data_conflicts(values)]
+    )

@@ -10,7 +10,6 @@ from support.runs import ESTIMATE
 from stratmix import locations
 from stratmix.config.loader import parse_config
 from stratmix.config.variants import merge_settings
-from stratmix.model.families import FAMILIES
 from stratmix.pipeline import dependencies
 
 IGNORED = {
@@ -81,10 +80,6 @@ def test_layers_are_those_that_import_linter_enforces():
     (contract,) = tomllib.loads((locations.ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
     layers = contract["layers"][::-1]
     assert tuple(layers[layers.index("config") : layers.index("pipeline")]) == dependencies.LAYERS
-
-
-def test_each_kind_names_its_stan_program():
-    assert [family.stan_program for family in FAMILIES.values()] == list(FAMILIES)
 
 
 @pytest.mark.parametrize("path", ["files", "files/*.csv"])

@@ -72,7 +72,7 @@ def test_every_class_and_group_has_its_own_colour(class_count):
 
 
 def test_output_names_include_every_family_figure():
-    assert {name for family in FAMILIES.values() for name in family.figure_names} == set(FAMILY_FIGURES)
+    assert {name for types in FAMILIES.values() for name in types.figures.figure_names} == set(FAMILY_FIGURES)
 
 
 @pytest.mark.parametrize("label", ["a", "A long label with many words in it " * 4, "W" * 90])

@@ -101,9 +101,9 @@ def test_invalid_data_is_refused(settings, frame, changes, message):
 
 
 def test_lapse_rate_near_its_upper_limit_gives_a_warning():
-    family = build_trial_model(JUDGMENT, simulate_judgment_frame(), classes=TWO_RULES).family
-    assert not family.detect_prior_data_conflicts({"lapse_rate": np.array(0.1)})
-    assert "upper limit of 0.2" in family.detect_prior_data_conflicts({"lapse_rate": np.array(0.19)})[0]
+    checks = build_trial_model(JUDGMENT, simulate_judgment_frame(), classes=TWO_RULES).checks
+    assert not checks.detect_prior_data_conflicts({"lapse_rate": np.array(0.1)})
+    assert "upper limit of 0.2" in checks.detect_prior_data_conflicts({"lapse_rate": np.array(0.19)})[0]
 
 
 def test_constant_prediction_passes_the_units_check():
@@ -128,7 +128,7 @@ def test_design_description_counts_the_items_that_separate_two_strategies():
         response=pl.lit("A"),
     )
     model = build_trial_model(CHOICE, frame, classes=TWO_RULES, data=TRIAL_DATA | {"item": "item"})
-    assert model.family.describe_design()[-1] == (
+    assert model.prose.describe_design()[-1] == (
         "first and second differ in 3 of 4 items, 1 to 3 of each participant's trials."
     )
 

@@ -54,13 +54,13 @@ def test_one_typing_error_leaves_the_model_of_the_others(kind):
     for model in mistyped:
         assert model.family.resolution == 1
         assert model.parameters == correct.parameters
-        assert model.family.describe_methods() == correct.family.describe_methods()
+        assert model.prose.describe_methods() == correct.prose.describe_methods()
         expected = get_contaminant_log_likelihood(correct)[is_other]
         assert get_contaminant_log_likelihood(model)[is_other] == pytest.approx(expected)
         assert get_contaminant_log_likelihood(model).min() > -200
         if kind != "trajectory":
             assert model.family.design.scale.rounding_sd == correct.family.design.scale.rounding_sd
-    assert "No response was treated as censored" in correct.family.describe_methods()
+    assert "No response was treated as censored" in correct.prose.describe_methods()
 
 
 @pytest.mark.parametrize("changes", [{"robust": False}, {"bounds": [0, 1e6]}, {"extremes_as_bounds": True}])
@@ -149,12 +149,12 @@ def test_simulator_matches_the_density(kind, source, limits):
 def test_check_and_methods_name_the_pile_up(kind):
     responses = simulate_responses().clip(max=125)
     responses[0] = 1600
-    family = build_unbounded_model(kind, responses).family
-    lines = " ".join(family.describe_design())
+    prose = build_unbounded_model(kind, responses).prose
+    lines = " ".join(prose.describe_design())
     assert f"{(responses == 125).sum()} responses pile up at 125" in lines
     assert "not censored: 1." in lines
-    assert "Responses of 125, where they piled up, were treated as censored." in family.describe_methods()
-    assert "pile up" not in " ".join(build_unbounded_model(kind, responses, censoring=False).family.describe_design())
+    assert "Responses of 125, where they piled up, were treated as censored." in prose.describe_methods()
+    assert "pile up" not in " ".join(build_unbounded_model(kind, responses, censoring=False).prose.describe_design())
 
 
 def test_simulated_lapses_need_bounds():

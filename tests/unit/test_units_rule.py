@@ -62,8 +62,8 @@ def test_unbalanced_estimates_pass(responses):
 
 
 def test_single_responses_that_look_like_proportions_are_listed():
-    family = build_wide_model(build_spec(ESTIMATE), [10, 80, 0.8, 75, 1, 0]).family
-    assert "1 response between 0 and 1 may be proportions, on a scale to 100: 0.8." in family.describe_design()[1]
+    prose = build_wide_model(build_spec(ESTIMATE), [10, 80, 0.8, 75, 1, 0]).prose
+    assert "1 response between 0 and 1 may be proportions, on a scale to 100: 0.8." in prose.describe_design()[1]
 
 
 def test_a_spike_that_matches_nobody_is_refused_with_the_commonest_responses():

@@ -49,12 +49,12 @@ onerror:
 
 
 def get_program(wildcards):
-    return f"programs/{pipeline.get_spec(wildcards).kind}"
+    return f"programs/{pipeline.get_spec(wildcards).stan_program}"
 
 
 def hash_program(wildcards):
     with exit_on_error():
-        return dependencies.hash_program(wildcards.kind)
+        return dependencies.hash_program(wildcards.program)
 
 
 def get_chain_count(wildcards):

@@ -1,11 +1,11 @@
 rule compile:
-    """One program for each kind that the config uses, whatever its classes and variants."""
+    """Each Stan program that a model uses, once for all the analyses and variants."""
     input:
         METADATA_STAMP,
     output:
-        program="programs/{kind}",
+        program="programs/{program}",
     log:
-        "logs/compile-{kind}.log",
+        "logs/compile-{program}.log",
     priority: 3
     resources:
         mem_mb=scale_resource(4000),

@@ -114,7 +114,7 @@ def analyse(frame: Frame, *, seed: int = 1, name: str = "study", **settings: Any
     analysis.validate()
     main = analysis.main
     if main.fit.problems:
-        advice = " ".join([*main.model.family.list_convergence_advice(), "See this error's `draws`."])
+        advice = " ".join([*main.model.prose.list_convergence_advice(), "See this error's `draws`."])
         message = f"The fit did not converge: {'; '.join(main.fit.problems)}. {advice}"
         raise NotConverged(message, main.datatree, {**main.draw_figures("chains")})
     return Result(main)

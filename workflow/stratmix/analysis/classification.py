@@ -37,7 +37,7 @@ def classify_participants(
     """
     new = model.with_dataset(_load_participants(model, source, condition))
     if model.spec.check_units and len(new.dataset.participants) >= MIN_PARTICIPANTS_FOR_UNITS_CHECK:
-        new.family.check_units()
+        new.checks.check_units()
     probability = score_draws(program, new, _select_classification_draws(model, fit)).class_probability
     threshold = run_predictive_checks(model, fit, np.random.default_rng(0), MIN_REPLICATES).distance_threshold
     return tabulate_classification(new, probability, detect_misfits(new, fit, probability, threshold)), new.dataset

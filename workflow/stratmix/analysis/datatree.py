@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stratmix.analysis.predictive import simulate_replicate
+from stratmix.analysis.predictive import simulate_replicates
 from stratmix.inference.result import Fit
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import Dirichlet, Values
@@ -46,11 +46,10 @@ def build_datatree(model: MixtureModel, fit: Fit, rng: np.random.Generator) -> x
     observed = xr.DataArray(
         _summarise_participants(model, model.family.responses), {"participant": template["participant"]}
     )
-    observed.attrs["long_name"] = model.family.summarise_units(model.family.responses).label
-    replicated = np.empty(template.shape)
-    for index in np.ndindex(template.shape[:2]):
-        responses = simulate_replicate(model, {name: each[index] for name, each in values.items()}, rng)[1]
-        replicated[index] = _summarise_participants(model, responses)
+    observed.attrs["long_name"] = model.checks.summarise_units(model.family.responses).label
+    pooled = {name: np.concatenate(each) for name, each in values.items()}
+    replicates = simulate_replicates(model, pooled, rng, model.family.resolution)
+    replicated = np.reshape([_summarise_participants(model, responses) for *_, responses in replicates], template.shape)
     tree["observed_data"] = xr.Dataset({RESPONSE_VARIABLE: observed})
     tree["posterior_predictive"] = xr.Dataset({RESPONSE_VARIABLE: template.copy(data=replicated)})
     return tree
@@ -89,4 +88,4 @@ def _build_posterior(model: MixtureModel, posterior: Values) -> xr.Dataset:
 def _summarise_participants(model: MixtureModel, responses: np.ndarray) -> np.ndarray:
     """Return the family's one number for each unit, averaged over each participant's levels."""
     participant = model.dataset.unit_participant
-    return np.bincount(participant, model.family.summarise_units(responses).values) / np.bincount(participant)
+    return np.bincount(participant, model.checks.summarise_units(responses).values) / np.bincount(participant)

@@ -30,7 +30,7 @@ def list_findings(model: MixtureModel, fit: Fit, tables: dict[str, pl.DataFrame]
         *_describe_predictive_checks(tables["checks"]),
         *_describe_unclassified_units(model, tables),
         *_describe_similar_classes(model.classes, fit.scores.class_probability),
-        *(Finding(text, limits_claims=True) for text in model.family.detect_prior_data_conflicts(fit.posterior_means)),
+        *(Finding(text, limits_claims=True) for text in model.checks.detect_prior_data_conflicts(fit.posterior_means)),
         *_describe_sensitivity(tables["sensitivity"]),
         *_describe_sampling(fit),
     ]

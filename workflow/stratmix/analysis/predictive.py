@@ -22,6 +22,8 @@ MAX_REPLICATED_OBSERVATIONS = 400_000
 MIN_CHECKED_PARTICIPANTS, MAX_CHECKED_PARTICIPANTS = 200, 2000
 MAX_CHECKED_OBSERVATIONS = 40_000
 MIN_CHECKED_PER_ARM = 20
+MAX_BATCH_RESPONSES = 1_000_000
+"""A batch of replicates has at most this many response values, or else one replicate. It bounds the memory."""
 SCHEMA = {
     "discrepancy": pl.String,
     "condition": pl.String,
@@ -41,6 +43,30 @@ class PredictiveCheck:
 
 
 def simulate_replicates(
+    model: MixtureModel, values: Values, rng: np.random.Generator, step: float | None, classes: np.ndarray | None = None
+) -> Iterator[tuple[Values, np.ndarray, np.ndarray]]:
+    """Yield each draw's parameter values, each unit's class and new responses for the model's design.
+
+    Args:
+        model: The design.
+        values: The parameters, including derived ones, with one leading dimension of draws.
+        rng: The random number generator.
+        step: What numeric responses are rounded to: see `ResponseFamily.simulate_responses`.
+        classes: (draws, units) class indices. By default, they are drawn from the membership model.
+    """
+    batch_size = max(MAX_BATCH_RESPONSES // model.family.responses.size, 1)
+    for start in range(0, len(values["share"]), batch_size):
+        batch = slice(start, start + batch_size)
+        batch_values = {name: each[batch] for name, each in values.items()}
+        draws = [dict(zip(batch_values, draw, strict=True)) for draw in zip(*batch_values.values(), strict=True)]
+        batch_classes = (
+            np.array([model.sample_classes(draw, rng) for draw in draws]) if classes is None else classes[batch]
+        )
+        responses = model.family.simulate_replicates(batch_values, batch_classes, rng, step)
+        yield from zip(draws, batch_classes, responses, strict=True)
+
+
+def simulate_posterior_replicates(
     model: MixtureModel, fit: Fit, rng: np.random.Generator, max_count: int
 ) -> Iterator[tuple[Values, np.ndarray, np.ndarray]]:
     """Yield the parameter values, each unit's new class and new responses at evenly spaced draws.
@@ -48,15 +74,8 @@ def simulate_replicates(
     There are `max_count` replicates, or on large data as few as `MIN_REPLICATES`.
     """
     count = min(max_count, max(MIN_REPLICATES, MAX_REPLICATED_OBSERVATIONS // len(model.dataset.observations)))
-    for draw in np.linspace(0, fit.draw_count - 1, count).astype(int):
-        values = fit.select_draws(draw)
-        yield values, *simulate_replicate(model, values, rng)
-
-
-def simulate_replicate(model: MixtureModel, values: Values, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Return new classes and responses for the model's design, at one draw of the parameters."""
-    classes = model.sample_classes(values, rng)
-    return classes, model.family.simulate_responses(values, classes, rng, model.family.resolution)
+    values = fit.select_draws(np.linspace(0, fit.draw_count - 1, count).astype(int))
+    return simulate_replicates(model, values, rng, model.family.resolution)
 
 
 def run_predictive_checks(
@@ -64,8 +83,8 @@ def run_predictive_checks(
 ) -> PredictiveCheck:
     """Compare each of the family's test statistics with its replicates, pooled and in each condition."""
     model = _sample_participants(model, rng)
-    family, dataset = model.family, model.dataset
-    first = family.compute_discrepancies(fit.posterior_means, family.responses)
+    checks, dataset, observed_responses = model.checks, model.dataset, model.family.responses
+    first = checks.compute_discrepancies(fit.posterior_means, observed_responses)
     if not first.statistics and first.distance is None:
         return PredictiveCheck(pl.DataFrame(schema=SCHEMA), np.inf)
     names = list(first.statistics)
@@ -76,8 +95,8 @@ def run_predictive_checks(
     ]
 
     pairs, distances = [], []
-    for values, classes, responses in simulate_replicates(model, fit, rng, max_count):
-        both = [family.compute_discrepancies(values, each) for each in (family.responses, responses)]
+    for values, classes, responses in simulate_posterior_replicates(model, fit, rng, max_count):
+        both = [checks.compute_discrepancies(values, each) for each in (observed_responses, responses)]
         pairs.append([[_reduce_subsets(each.statistics.get(name), subsets) for name in names] for each in both])
         if (distance := both[1].distance) is not None:
             distances.append(distance[classes < len(model.classes)])  # Contaminants fit no class by definition.
@@ -113,7 +132,7 @@ def compute_tail_probability(observed: np.ndarray, replicated: np.ndarray) -> fl
 
 def detect_misfits(model: MixtureModel, fit: Fit, class_probability: np.ndarray, threshold: float) -> np.ndarray:
     """Return whether each unit is further than `threshold` from every class, and is not a contaminant."""
-    distance = model.family.compute_discrepancies(fit.posterior_means, model.family.responses).distance
+    distance = model.checks.compute_discrepancies(fit.posterior_means, model.family.responses).distance
     if distance is None:
         return np.zeros(len(class_probability), bool)
     return (distance > threshold) & (class_probability.argmax(axis=1) < len(model.classes))

@@ -40,7 +40,7 @@ def _describe_data(model: MixtureModel) -> list[str]:
     dataset = model.dataset
     sizes = zip(dataset.conditions, dataset.condition_sizes, strict=True)
     lines = [f"Conditions: {'; '.join(f'{name} ({size})' for name, size in sizes)}."]
-    lines += [*model.family.describe_design(), build_cleaning_table(model).note]
+    lines += [*model.prose.describe_design(), build_cleaning_table(model).note]
     ids_by_reason = defaultdict(list)
     for participant, reason in dataset.excluded:
         ids_by_reason[reason].append(participant)

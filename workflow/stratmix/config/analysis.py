@@ -112,6 +112,16 @@ class AnalysisSpec(Section):
         """Return what this kind reads from the data file."""
         raise NotImplementedError
 
+    @property
+    def family_name(self) -> str:
+        """The response family's key in `model.families.FAMILIES`."""
+        return self.kind
+
+    @property
+    def stan_program(self) -> str:
+        """The name of the program in stan/."""
+        return self.kind
+
     def resolve_robust_part(self, setting: bool | None) -> bool:
         """Return an explicit `setting`, or else `robust`."""
         return self.robust if setting is None else setting

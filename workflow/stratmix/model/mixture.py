@@ -8,7 +8,8 @@ import numpy as np
 
 from stratmix.config.analysis import CONTAMINANT, AnalysisSpec
 from stratmix.data.dataset import Dataset
-from stratmix.model.families import FAMILIES, ResponseFamily
+from stratmix.model.families import FAMILIES
+from stratmix.model.families.base import ResponseChecks, ResponseFamily, ResponseFigures, ResponseProse
 from stratmix.model.membership import MembershipModel, build_membership_model
 from stratmix.model.parameters import BetaOne, Parameter, Values
 from stratmix.model.transforms import ParameterSpace
@@ -28,7 +29,19 @@ class MixtureModel:
 
     @cached_property
     def family(self) -> ResponseFamily:
-        return FAMILIES[self.spec.kind](self.spec, self.dataset, self.reference)
+        return FAMILIES[self.spec.family_name].family(self.spec, self.dataset, self.reference)
+
+    @cached_property
+    def checks(self) -> ResponseChecks:
+        return FAMILIES[self.spec.family_name].checks(self.family)
+
+    @cached_property
+    def figures(self) -> ResponseFigures:
+        return FAMILIES[self.spec.family_name].figures(self.family)
+
+    @cached_property
+    def prose(self) -> ResponseProse:
+        return FAMILIES[self.spec.family_name].prose(self.family)
 
     @cached_property
     def membership(self) -> MembershipModel:
@@ -84,4 +97,4 @@ class MixtureModel:
         self.membership.validate_data()
         self.family.validate_data()
         if self.spec.check_units:
-            self.family.check_units()
+            self.checks.check_units()

@@ -12,7 +12,8 @@ from stratmix.config.data import Data
 from stratmix.config.studies import Population, Sample
 from stratmix.data.dataset import Dataset
 from stratmix.errors import StratmixError, format_suggestion
-from stratmix.model.families import FAMILIES, ResponseFamily
+from stratmix.model.families import FAMILIES
+from stratmix.model.families.base import ResponseFamily
 from stratmix.model.membership.base import sample_categorical
 from stratmix.model.parameters import BetaOne, Exponential, HalfNormal, Parameter, RandomEffect, Uniform, Values
 from stratmix.model.simulation_design import build_design
@@ -151,7 +152,7 @@ def _build_simulator(
     changes = {key: value for key, value in changes.items() if key in type(spec).model_fields}
     # The design repeats the template's participants, whose extreme responses would then look like pile-ups.
     reference = template if spec.data_layout.response == "number" else None
-    return FAMILIES[spec.kind](spec.model_copy(update=changes), design, reference)
+    return FAMILIES[spec.family_name].family(spec.model_copy(update=changes), design, reference)
 
 
 def _resolve_values(family: ResponseFamily, population: Population, rng: np.random.Generator) -> Values:

@@ -18,6 +18,6 @@ def classify_source(model: MixtureModel, fit: Fit, source: Path | Any, condition
 
     `condition` is every participant's condition, in place of a column.
     """
-    program = StanProgram(compile_program(model.family.stan_program), os.process_cpu_count() or 1)
+    program = StanProgram(compile_program(model.spec.stan_program), os.process_cpu_count() or 1)
     frame, dataset = classify_participants(program, model, fit, source, condition)
     return build_classification_table(frame, dataset.simulated), dataset

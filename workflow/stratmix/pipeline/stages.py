@@ -31,7 +31,6 @@ from stratmix.inference.compile import compile_program
 from stratmix.inference.fit import fit_model
 from stratmix.inference.result import Fit
 from stratmix.inference.stan import StanProgram
-from stratmix.model.families import FAMILIES
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.simulation import simulate_dataset
 
@@ -68,12 +67,6 @@ class AnalysisStages:
         return bool(self.main.spec.data or self.main.spec.simulate)
 
     @cached_property
-    def program(self) -> StanProgram:
-        if stored := self.inputs.get("program"):
-            return StanProgram(stored[0].absolute(), self.threads)
-        return StanProgram(compile_program(FAMILIES[self.main.spec.kind].stan_program), self.threads)
-
-    @cached_property
     def simulation(self) -> tuple[pl.DataFrame, Data]:
         """The content of simulated.csv, and the `data` section that reads it."""
         spec = self.main.spec
@@ -85,7 +78,7 @@ class AnalysisStages:
         """None if the main model has no one-class counterpart, which is stored as an empty file."""
         if path := self.find_input("one_class_fit", self.main.directory):
             return storage.load_fit(path, self.main.model) if path.stat().st_size else None
-        return fit_one_class_model(self.program, self.main.model, self.create_rng("one class"))
+        return fit_one_class_model(self.main.program, self.main.model, self.create_rng("one class"))
 
     @cached_property
     def comparison(self) -> ComparisonResult | None:
@@ -142,6 +135,12 @@ class ModelStages:
         return Path(self.analysis.name, self.name)
 
     @cached_property
+    def program(self) -> StanProgram:
+        name = self.spec.stan_program
+        stored = next((path for path in self.analysis.inputs.get("program", ()) if path.name == name), None)
+        return StanProgram(stored.absolute() if stored else compile_program(name), self.analysis.threads)
+
+    @cached_property
     def model(self) -> MixtureModel:
         path = self.analysis.find_input("model", self.directory)
         dataset = storage.load_model(path).dataset if path else self.analysis.load_dataset(self.spec)
@@ -152,7 +151,7 @@ class ModelStages:
         if path := self.analysis.find_input("fit", self.directory):
             return storage.load_fit(path, self.model)
         self.log_progress(f"fitting {format_count(self.model.dataset.participants.height, 'participant')}")
-        return fit_model(self.analysis.program, self.model, self.create_rng("fit"), self.log_progress)
+        return fit_model(self.program, self.model, self.create_rng("fit"), self.log_progress)
 
     @cached_property
     def result(self) -> AnalysisResult | None:
@@ -162,7 +161,7 @@ class ModelStages:
         if path := self.analysis.find_input("result", self.directory):
             return storage.load_result(path, self.model, self.fit)
         self.log_progress("computing Bayes factors and checking the fit")
-        return analyse_fit(self.analysis.program, self.model, self.fit, self.create_rng("analyse"), self.log_progress)
+        return analyse_fit(self.program, self.model, self.fit, self.create_rng("analyse"), self.log_progress)
 
     @cached_property
     def datatree(self) -> xr.DataTree:

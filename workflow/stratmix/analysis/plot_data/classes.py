@@ -37,4 +37,4 @@ def assign_panels(result: AnalysisResult) -> Assignment:
 
 def build_family_figures(result: AnalysisResult) -> dict[str, FamilyFigure]:
     assert result.fit.scores
-    return result.model.family.build_figures(result.fit.posterior_means, result.fit.scores.class_probability)
+    return result.model.figures.build_figures(result.fit.posterior_means, result.fit.scores.class_probability)

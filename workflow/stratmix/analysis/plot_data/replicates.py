@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from stratmix.analysis.plot_data.binning import Bins, choose_bins
-from stratmix.analysis.predictive import simulate_replicates
+from stratmix.analysis.predictive import simulate_posterior_replicates, simulate_replicates
 from stratmix.analysis.result import AnalysisResult
 from stratmix.inference.result import select_evenly
 from stratmix.model.families.views import Curves, UnitValues
@@ -65,7 +65,7 @@ def simulate_plot_replicates(result: AnalysisResult, rng: np.random.Generator) -
     fraction = MAX_REPLICATED_OBSERVATIONS / len(dataset.observations)
     if (size := max(int(fraction * participant_count), MIN_REPLICATED_PARTICIPANTS)) < participant_count:
         model = model.with_dataset(dataset.select_participants(np.sort(rng.choice(participant_count, size, False))))
-    _, classes, responses = zip(*simulate_replicates(model, result.fit, rng, REPLICATE_COUNT), strict=True)
+    _, classes, responses = zip(*simulate_posterior_replicates(model, result.fit, rng, REPLICATE_COUNT), strict=True)
     return Replicates(model, list(classes), list(responses))
 
 
@@ -97,9 +97,9 @@ def compute_predictive_bands(replicates: Replicates) -> dict[tuple[int, int], Ba
 
 def compute_predictive_histograms(replicates: Replicates) -> tuple[Bins, str, list[PredictiveHistogram]]:
     """Return the bins, their label, and a histogram for each condition followed by one for all together."""
-    family, dataset = replicates.model.family, replicates.model.dataset
-    observed = family.summarise_units(family.responses)
-    values = np.array([observed.values, *(family.summarise_units(each).values for each in replicates.responses)])
+    checks, dataset = replicates.model.checks, replicates.model.dataset
+    observed = checks.summarise_units(replicates.model.family.responses)
+    values = np.array([observed.values, *(checks.summarise_units(each).values for each in replicates.responses)])
     if observed.bounds:  # Without censoring, replicates can pass a bound. Those count at the bound.
         values = values.clip(*observed.bounds)
     bins = choose_bins(replace(observed, values=np.append(observed.values, np.nanquantile(values, [0.005, 0.995]))))
@@ -115,25 +115,22 @@ def compute_predictive_histograms(replicates: Replicates) -> tuple[Bins, str, li
 def simulate_prior_predictive(model: MixtureModel, rng: np.random.Generator) -> PriorPredictive:
     """Simulate every class, on the designs of a few of the participants, at each of many draws from the prior."""
     dataset, class_count = model.dataset, len(model.classes)
-    has_curves = model.family.build_curves(model.family.responses) is not None
+    has_curves = model.figures.build_curves(model.family.responses) is not None
     draw_count = PRIOR_CURVE_COUNT if has_curves else PRIOR_DRAW_COUNT
     affordable = MAX_PRIOR_VALUES * len(dataset.participants) // (draw_count * len(dataset.observations))
     size = class_count if has_curves else int(np.clip(affordable, 1, 10 * class_count))
     small = model.with_dataset(dataset.select_participants(select_evenly(len(dataset.participants), size)))
     prior = small.sample_prior(rng, (draw_count,))
     classes = np.add.outer(np.arange(draw_count), np.arange(small.family.unit_count)) % class_count
-    responses = [
-        small.family.simulate_responses({name: draws[index] for name, draws in prior.items()}, row, rng, None)
-        for index, row in enumerate(classes)
-    ]
-    summaries = list(map(small.family.summarise_units, responses))
+    responses = [each for *_, each in simulate_replicates(small, prior, rng, None, classes)]
+    summaries = list(map(small.checks.summarise_units, responses))
     summary = replace(summaries[0], values=np.concatenate([each.values for each in summaries]))
     return PriorPredictive(classes.ravel(), summary, _concatenate_curves(small, responses))
 
 
 def _concatenate_curves(model: MixtureModel, responses: list[np.ndarray]) -> Curves | None:
     """Return the curves of several studies as one, in which each study's units follow the previous study's."""
-    studies = [curves for each in responses if (curves := model.family.build_curves(each))]
+    studies = [curves for each in responses if (curves := model.figures.build_curves(each))]
     if not studies:
         return None
     series_count = max(curves.series.max() for curves in studies) + 1

@@ -1,17 +1,17 @@
 """The registry of response families."""
 
-from stratmix.model.families.base import ResponseFamily
-from stratmix.model.families.choice import ChoiceFamily
-from stratmix.model.families.estimate import EstimateFamily
-from stratmix.model.families.evidence import EvidenceFamily
-from stratmix.model.families.judgment import JudgmentFamily
-from stratmix.model.families.trajectory import TrajectoryFamily
+from stratmix.model.families.base import FamilyTypes
+from stratmix.model.families.choice import CHOICE
+from stratmix.model.families.estimate import ESTIMATE
+from stratmix.model.families.evidence import EVIDENCE
+from stratmix.model.families.judgment import JUDGMENT
+from stratmix.model.families.trajectory import TRAJECTORY
 
-FAMILIES: dict[str, type[ResponseFamily]] = {
-    "trajectory": TrajectoryFamily,
-    "estimate": EstimateFamily,
-    "choice": ChoiceFamily,
-    "judgment": JudgmentFamily,
-    "evidence": EvidenceFamily,
+FAMILIES: dict[str, FamilyTypes] = {
+    "trajectory": TRAJECTORY,
+    "estimate": ESTIMATE,
+    "choice": CHOICE,
+    "judgment": JUDGMENT,
+    "evidence": EVIDENCE,
 }
-"""The config's `kind` -> its family."""
+"""`AnalysisSpec.family_name` -> its classes."""

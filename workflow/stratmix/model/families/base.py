@@ -1,7 +1,7 @@
-"""The interface of a response family."""
+"""The interfaces of a response family, and of its checks, figures and prose."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
@@ -74,7 +74,7 @@ class Discrepancies:
 
 
 class ResponseFamily[Spec: AnalysisSpec](ABC):
-    """Each unit's log likelihood under each component, with the parameters, simulator and checks that go with it.
+    """Each unit's log likelihood under each component, with its parameters and its simulator.
 
     Args:
         spec: The analysis.
@@ -83,12 +83,8 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
             the model (resolution, bounds, options) comes from it, so that the fitted parameters keep their meaning.
     """
 
-    stan_program: ClassVar[str]
-    """The name of the program in stan/."""
     has_local_modes: ClassVar[bool] = False
     """Whether a unit's data say so little that a class can move to other units. The search is then longer."""
-    figure_names: ClassVar[tuple[str, ...]] = ()
-    """The names that `build_figures` can return."""
     simulation_settings: ClassVar[tuple[str, ...]] = ()
     """Optional scalars that the `values` of a simulated study may give, although they are not parameters."""
 
@@ -125,17 +121,19 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
                 as the likelihood has them, which calibration needs.
         """
 
-    @abstractmethod
-    def summarise_units(self, responses: np.ndarray) -> UnitValues:
-        """Return one number for each unit, such as its final response."""
+    def simulate_replicates(
+        self, values: Values, classes: np.ndarray, rng: np.random.Generator, step: np.ndarray | float | None
+    ) -> Iterator[np.ndarray]:
+        """Yield `simulate_responses` at each draw, in order. A family may override this to simulate them together.
 
-    @abstractmethod
-    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
-        """Return the statistics of `responses` for predictive checks, at one draw of the parameters."""
-
-    @abstractmethod
-    def describe_methods(self) -> str:
-        """Return the sentences of the methods paragraph that define the classes, the likelihood and its priors."""
+        Args:
+            values: The parameters, including derived ones, with one leading dimension of draws.
+            classes: (draws, units) class indices.
+            rng: The random number generator.
+            step: As in `simulate_responses`, for every draw.
+        """
+        for draw, unit_classes in enumerate(classes):
+            yield self.simulate_responses({name: each[draw] for name, each in values.items()}, unit_classes, rng, step)
 
     @cached_property
     def responses(self) -> np.ndarray:
@@ -184,6 +182,47 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
         columns = (components.unit, components.class_index, components.change_time, component_probability)
         return ChangePoints(*(column[has_change] for column in columns))
 
+    def build_one_class_spec(self) -> Spec | None:
+        """Return a model of the same responses with one class, whose mean depends on the condition."""
+        return None
+
+    def validate_data(self) -> None:
+        """Raise a StratmixError for data that these classes cannot describe."""
+        return
+
+
+class ResponseChecks[Family: ResponseFamily](ABC):
+    """The statistics that compare a family's responses with its predictions and its priors."""
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
+
+    @abstractmethod
+    def summarise_units(self, responses: np.ndarray) -> UnitValues:
+        """Return one number for each unit, such as its final response."""
+
+    @abstractmethod
+    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
+        """Return the statistics of `responses` for predictive checks, at one draw of the parameters."""
+
+    def check_units(self) -> None:
+        """Raise a StratmixError for responses that seem to be in other units than the priors."""
+        return
+
+    def detect_prior_data_conflicts(self, values: Values) -> list[str]:
+        """Return warnings about classes that no longer mean what their priors say, at posterior mean `values`."""
+        return []
+
+
+class ResponseFigures[Family: ResponseFamily]:
+    """The views of a family's responses. This base class has none."""
+
+    figure_names: ClassVar[tuple[str, ...]] = ()
+    """The names that `build_figures` can return."""
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
+
     def build_curves(self, responses: np.ndarray) -> Curves | None:
         """Return the responses as lines over time, if they are trajectories."""
         return None
@@ -192,26 +231,31 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
         """Return the family's own figures, given posterior mean `values` and (units, classes) probabilities."""
         return {}
 
-    def build_one_class_spec(self) -> Spec | None:
-        """Return a model of the same responses with one class, whose mean depends on the condition."""
-        return None
+
+class ResponseProse[Family: ResponseFamily](ABC):
+    """The text that describes a family's model and its responses."""
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
+
+    @abstractmethod
+    def describe_methods(self) -> str:
+        """Return the sentences of the methods paragraph that define the classes, the likelihood and its priors."""
 
     def describe_design(self) -> list[str]:
         """Return what `stratmix check` prints about the responses."""
         return []
 
-    def validate_data(self) -> None:
-        """Raise a StratmixError for data that these classes cannot describe."""
-        return
-
-    def check_units(self) -> None:
-        """Raise a StratmixError for responses that seem to be in other units than the priors."""
-        return
-
     def list_convergence_advice(self) -> list[str]:
         """Return what to change in this kind of model if its fit does not converge."""
         return []
 
-    def detect_prior_data_conflicts(self, values: Values) -> list[str]:
-        """Return warnings about classes that no longer mean what their priors say, at posterior mean `values`."""
-        return []
+
+@dataclass(frozen=True)
+class FamilyTypes[Family: ResponseFamily]:
+    """The classes that implement one response family."""
+
+    family: type[Family]
+    checks: type[ResponseChecks[Family]]
+    figures: type[ResponseFigures[Family]]
+    prose: type[ResponseProse[Family]]

@@ -9,7 +9,15 @@ import polars as pl
 from stratmix.config.families.evidence import EvidenceSpec
 from stratmix.data.dataset import PREDICTOR_PREFIX, VARIABLE_PREFIX, Dataset
 from stratmix.errors import StratmixError
-from stratmix.model.families.base import Components, Discrepancies, ResponseFamily
+from stratmix.model.families.base import (
+    Components,
+    Discrepancies,
+    FamilyTypes,
+    ResponseChecks,
+    ResponseFamily,
+    ResponseFigures,
+    ResponseProse,
+)
 from stratmix.model.families.views import UnitValues
 from stratmix.model.parameters import Parameter, ValueIndex, Values
 
@@ -20,7 +28,6 @@ DEFAULT_SEPARATION = 2.0
 class EvidenceFamily(ResponseFamily[EvidenceSpec]):
     """A constant log likelihood for each unit and class. `responses` has the shape (units, classes)."""
 
-    stan_program = "evidence"
     simulation_settings = ("separation",)
 
     @property
@@ -55,24 +62,6 @@ class EvidenceFamily(ResponseFamily[EvidenceSpec]):
         ]
         return self.dataset.__replace__(observations=self.dataset.observations.with_columns(columns))
 
-    def summarise_units(self, responses: np.ndarray) -> UnitValues:
-        best_two = np.sort(responses, axis=1)[:, -2:]
-        return UnitValues(np.ptp(best_two, axis=1), "Log Bayes factor of the best class over the next", 1e-6)
-
-    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
-        return Discrepancies()
-
-    def describe_methods(self) -> str:
-        return (
-            f"Each participant's log marginal likelihood under each class ({', '.join(self.classes)}) was computed "
-            "beforehand and taken as known, as in random-effects Bayesian model selection (Stephan et al., 2009)."
-        )
-
-    def describe_design(self) -> list[str]:
-        counts = np.bincount(self.responses.argmax(axis=1), minlength=len(self.classes))
-        listed = "; ".join(f"{name} ({count})" for name, count in zip(self.classes, counts, strict=True))
-        return [f"Largest log evidence: {listed}."]
-
     def validate_data(self) -> None:
         if self.dataset is not self.reference:
             return
@@ -83,3 +72,34 @@ class EvidenceFamily(ResponseFamily[EvidenceSpec]):
                     f"classes.{other} and classes.{name} have the same log evidence for every participant, so the "
                     "data cannot tell them apart. Delete one, or correct its `log_evidence`."
                 )
+
+
+class EvidenceChecks(ResponseChecks[EvidenceFamily]):
+    """Log evidences have no predictive checks."""
+
+    def summarise_units(self, responses: np.ndarray) -> UnitValues:
+        best_two = np.sort(responses, axis=1)[:, -2:]
+        return UnitValues(np.ptp(best_two, axis=1), "Log Bayes factor of the best class over the next", 1e-6)
+
+    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
+        return Discrepancies()
+
+
+class EvidenceProse(ResponseProse[EvidenceFamily]):
+    """The methods text, and the number of units that each class fits best."""
+
+    def describe_methods(self) -> str:
+        classes = ", ".join(self.family.classes)
+        return (
+            f"Each participant's log marginal likelihood under each class ({classes}) was computed "
+            "beforehand and taken as known, as in random-effects Bayesian model selection (Stephan et al., 2009)."
+        )
+
+    def describe_design(self) -> list[str]:
+        classes = self.family.classes
+        counts = np.bincount(self.family.responses.argmax(axis=1), minlength=len(classes))
+        listed = "; ".join(f"{name} ({count})" for name, count in zip(classes, counts, strict=True))
+        return [f"Largest log evidence: {listed}."]
+
+
+EVIDENCE = FamilyTypes(EvidenceFamily, EvidenceChecks, ResponseFigures, EvidenceProse)

@@ -26,7 +26,7 @@ CONVERGENCE_ADVICE = (
 
 def copy_program(job: Job) -> None:
     """Compile a Stan program, and copy it to where every node can read it."""
-    _save_output(job, "program", shutil.copy, compile_program(job.wildcards["kind"]))
+    _save_output(job, "program", shutil.copy, compile_program(job.wildcards["program"]))
 
 
 def write_simulated_data(job: Job) -> None:
@@ -62,7 +62,7 @@ def save_fit(job: Job) -> list[str]:
     _save_output(job, "fit", storage.save_fit, fit)
     if fit.problems:
         attempts = format_count(fit.sampling["attempts"], "attempt")
-        advice = " ".join([*stages.model.family.list_convergence_advice(), CONVERGENCE_ADVICE])
+        advice = " ".join([*stages.model.prose.list_convergence_advice(), CONVERGENCE_ADVICE])
         failure = f"{stages.directory} did not converge in {attempts}: {'; '.join(fit.problems)}. {advice}"
         write_atomically(failure_path, f"{failure}\n")
     write_atomically(job.get_output("status"), json.dumps({"failure": failure}))

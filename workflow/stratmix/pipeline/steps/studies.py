@@ -18,7 +18,7 @@ from stratmix.reporting.tables import build_calibration_tables, build_planning_t
 def save_calibration_batch(job: Job) -> None:
     """Simulate and fit one batch of calibration replicates."""
     stages, indices = open_model(job), _get_batch_indices(job)
-    program = stages.analysis.program
+    program = stages.program
     replicates = [run_replicate(program, stages.model, stages.create_rng("calibrate", index)) for index in indices]
     write_atomically(job.get_output("batch"), json.dumps(replicates))
     stages.log_progress(f"calibration replicates {indices.start + 1} to {indices.stop} are done")
@@ -49,7 +49,7 @@ def report_verdicts(job: Job) -> None:
 def save_planning_batch(job: Job) -> None:
     """Simulate and fit one batch of planned studies of one size."""
     stages, indices, size = open_model(job), _get_batch_indices(job), int(job.wildcards["size"])
-    program = stages.analysis.program
+    program = stages.program
     studies = [run_study(program, stages.spec, size, stages.create_rng("plan", size, index)) for index in indices]
     write_atomically(job.get_output("batch"), json.dumps(studies))
     stages.log_progress(f"planned studies {indices.start + 1} to {indices.stop}, of size {size}, are done")

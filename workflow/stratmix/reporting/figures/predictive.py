@@ -24,8 +24,8 @@ OBSERVED_COLOUR = "#C4C4C4"
 
 def draw_predictive_paths(result: AnalysisResult, replicates: Replicates) -> StyledFigure | None:
     """Return the observed curves of each condition and class, under the band of the replicated ones."""
-    spec, dataset, family = result.model.spec, result.model.dataset, result.model.family
-    if not (curves := family.build_curves(family.responses)):
+    spec, dataset = result.model.spec, result.model.dataset
+    if not (curves := result.model.figures.build_curves(result.model.family.responses)):
         return None
     conditions, colours = dataset.conditions[:MAX_CONDITIONS], get_class_colours(spec)
     width = max(min(PAGE_WIDTH, 2 + 2.4 * len(spec.panels)), 1 + CURVE_PANEL_WIDTH * len(spec.panels))

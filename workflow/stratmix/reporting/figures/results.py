@@ -28,7 +28,7 @@ def draw_shares(result: AnalysisResult) -> StyledFigure:
     if spec.has_contaminant:
         names = [*names, CONTAMINANT]
     assignment = assign_panels(result)
-    curves = model.family.build_curves(model.family.responses)
+    curves = model.figures.build_curves(model.family.responses)
     conditions = dataset.conditions[:MAX_CONDITIONS]
     label_height = max(measure_height(wrap_text(name, CLASS_LABEL_WIDTH)) for name in names) + 0.04
     heights = [max(1.25 if curves else 0.95, label_height * len(names))] * len(conditions)
@@ -78,7 +78,7 @@ def _draw_member_curves(grid: PanelGrid, result: AnalysisResult, assignment: Ass
 
 def _draw_member_histograms(grid: PanelGrid, result: AnalysisResult, assignment: Assignment) -> Legend:
     model, colours = result.model, get_class_colours(result.model.spec)
-    summary = model.family.summarise_units(model.family.responses)
+    summary = model.checks.summarise_units(model.family.responses)
     bins = choose_bins(summary)
     for row in range(len(grid.heights)):
         in_condition = model.dataset.unit_condition == row

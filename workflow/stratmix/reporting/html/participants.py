@@ -22,8 +22,8 @@ def build_participant_data(result: AnalysisResult, codes: dict[str, str] | None)
     A row has the participant (or its code in `codes`), condition, class, certainty, flag, summary value, and the
     SVG path of a sketch of its responses.
     """
-    family = result.model.family
-    summary, curves = family.summarise_units(family.responses), family.build_curves(family.responses)
+    model, family = result.model, result.model.family
+    summary, curves = model.checks.summarise_units(family.responses), model.figures.build_curves(family.responses)
     values = pl.Series("value", summary.values, pl.Float64)
     values = values.set(~values.is_finite(), None)
     if curves:

@@ -13,7 +13,7 @@ def describe_methods(result: AnalysisResult) -> str:
     model = result.model
     sentences = [
         _describe_sample(model),
-        model.family.describe_methods(),
+        model.prose.describe_methods(),
         *(
             f"The group “{name}” pooled {format_list(f'“{member}”' for member in members)}."
             for name, members in model.spec.groups.items()

@@ -8,20 +8,15 @@ import polars as pl
 
 from stratmix.config.families.choice import ChoiceSpec
 from stratmix.data.dataset import Dataset
-from stratmix.model.families.base import ChangePoints, Components, Discrepancies, ResponseFamily
-from stratmix.model.families.choice.agreement import Agreement
+from stratmix.model.families.base import ChangePoints, Components, ResponseFamily
 from stratmix.model.families.choice.counts import ClassCounts, count_trials
 from stratmix.model.families.choice.design import ChoiceDesign
 from stratmix.model.families.choice.error_rates import SharedErrorRates
-from stratmix.model.families.choice.integrals import estimate_error_rates, integrate_error_rates
-from stratmix.model.families.choice.methods import describe_choice_methods
+from stratmix.model.families.choice.integrals import integrate_error_rates
 from stratmix.model.families.trials import (
     SwitchSimulator,
     build_csr_data,
-    compute_unit_means,
-    describe_differences,
 )
-from stratmix.model.families.views import FamilyFigure, Heatmap, UnitValues
 from stratmix.model.membership.base import sample_categorical
 from stratmix.model.parameters import Parameter, ValueIndex, Values
 
@@ -33,8 +28,6 @@ class ChoiceFamily(ResponseFamily[ChoiceSpec]):
     `log_offset`. Otherwise Stan multiplies the counts of followed and unfollowed trials by the log rates.
     """
 
-    stan_program = "choice"
-    figure_names = ("agreement", "item_rates")
     simulation_settings = ("error_rate",)
 
     def __init__(self, spec: ChoiceSpec, dataset: Dataset, reference: Dataset | None = None) -> None:
@@ -42,7 +35,6 @@ class ChoiceFamily(ResponseFamily[ChoiceSpec]):
         self.switch_simulator = SwitchSimulator(spec, dataset)
         self.design = ChoiceDesign(spec, dataset, self.reference)
         self.shared_rates = SharedErrorRates(self.design)
-        self.agreement = Agreement(self.design)
         self.is_by_participant = spec.error.by == "participant"
 
     @property
@@ -64,7 +56,8 @@ class ChoiceFamily(ResponseFamily[ChoiceSpec]):
         return self.dataset.__replace__(observations=observations)
 
     @cached_property
-    def _class_counts(self) -> list[ClassCounts]:
+    def class_counts(self) -> list[ClassCounts]:
+        """Each class's counts of the trials that follow its predictions, and of those that do not."""
         class_count = len(self.classes) + self.spec.has_contaminant
         return [count_trials(self.design, self.responses, class_index) for class_index in range(class_count)]
 
@@ -72,7 +65,7 @@ class ChoiceFamily(ResponseFamily[ChoiceSpec]):
     def _split_components(self) -> Components:
         """One component for each unit, class and switch point."""
         log_offsets = []
-        for class_index, trials in enumerate(self._class_counts):
+        for class_index, trials in enumerate(self.class_counts):
             log_offsets.append(trials.log_constant.copy())
             if self.is_by_participant:
                 # A participant keeps one error rate across a switch.
@@ -81,10 +74,10 @@ class ChoiceFamily(ResponseFamily[ChoiceSpec]):
                 )
                 log_offsets[-1] += integrate_error_rates(counts, *self.design.error_range)
         return Components(
-            unit=np.concatenate([trials.splits.unit for trials in self._class_counts]),
+            unit=np.concatenate([trials.splits.unit for trials in self.class_counts]),
             class_index=np.repeat(np.arange(len(log_offsets)), list(map(len, log_offsets))),
             log_offset=np.concatenate(log_offsets),
-            change_time=np.concatenate([trials.splits.time for trials in self._class_counts]),
+            change_time=np.concatenate([trials.splits.time for trials in self.class_counts]),
         )
 
     @cached_property
@@ -115,7 +108,7 @@ class ChoiceFamily(ResponseFamily[ChoiceSpec]):
         if not rate_count:
             return data | build_csr_data(sparse.csr_array((len(selected), 0)))
         blocks = []
-        for trials in self._class_counts:
+        for trials in self.class_counts:
             component, rate, outcome = trials.counts.nonzero()
             rate_index = self.shared_rates.locate_rates(trials.error_rates)[trials.splits.unit[component], rate]
             entries = (trials.counts[component, rate, outcome], (component, outcome * rate_count + rate_index))
@@ -151,61 +144,6 @@ class ChoiceFamily(ResponseFamily[ChoiceSpec]):
             class_index: np.sort(rng.uniform(*design.error_range, (self.unit_count, len(levels))))
             for class_index, levels in design.ordered_values.items()
         }
-
-    def summarise_units(self, responses: np.ndarray) -> UnitValues:
-        trial_count = self.design.trial_count
-        if self.design.predicting_classes:
-            proportions = np.nan_to_num(self.agreement.compute_proportions(responses), nan=-1).max(axis=1)
-            values = np.where(proportions < 0, 1 / len(self.design.options), proportions)
-            label = "Agreement with the closest strategy"
-        else:
-            values = compute_unit_means(self.dataset, responses[:, 0] / np.maximum(trial_count, 1), trial_count)
-            label = f"Rate of '{self.design.options[0]}'"
-        return UnitValues(values, label, 1 / np.bincount(self.dataset.observation_unit, trial_count).max(), (0, 1))
-
-    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
-        if responses is self.responses:
-            return self._observed_discrepancies
-        return Discrepancies(self.agreement.compute_statistics(responses))
-
-    @cached_property
-    def _observed_discrepancies(self) -> Discrepancies:
-        """The statistics depend on no parameter, so every draw shares these."""
-        return Discrepancies(self.agreement.compute_statistics(self.responses))
-
-    def build_figures(self, values: Values, class_probability: np.ndarray) -> dict[str, FamilyFigure]:
-        design = self.design
-        if not design.predicting_classes:
-            return {}
-        error_rates = {
-            class_index: estimate_error_rates(self._class_counts[class_index].counts, *design.error_range)
-            if self.is_by_participant
-            else self.shared_rates.get_unit_rates(values, class_index)
-            for class_index in design.predicting_classes
-        }
-        proportions = self.agreement.compute_proportions(self.responses)
-        figures = {
-            "agreement": FamilyFigure(
-                Heatmap(proportions, list(design.predicting_classes.values()), "Agreement"),
-                "The proportion of each participant's choices that follow each strategy, among the trials in which "
-                "the strategy makes a prediction.",
-            )
-        }
-        item_rates = self.agreement.build_item_rates(self.responses, error_rates, class_probability)
-        if item_rates.panels:
-            figures["item_rates"] = FamilyFigure(
-                item_rates,
-                "Observed against predicted choice rates, with participants weighted by their probability of the "
-                "class. A point is an item; without data.item, it is all trials that have the same predictions.",
-            )
-        return figures
-
-    def describe_methods(self) -> str:
-        return describe_choice_methods(self.design)
-
-    def describe_design(self) -> list[str]:
-        predictions = {name: self.design.predictions[k] for k, name in self.design.predicting_classes.items()}
-        return [f"Options: {', '.join(self.design.options)}.", *describe_differences(self.dataset, predictions, 0)]
 
     def validate_data(self) -> None:
         _ = self.responses, self.design.error_levels  # Encoding raises for a value that is not defined.

@@ -1,31 +1,55 @@
-"""Features of one-shot responses that need no fit: heaped values, stray proportions and other units."""
+"""Checks of one-shot responses: predictive statistics, stray proportions and other units."""
 
 import numpy as np
 from scipy.special import ndtr
 
 from stratmix.data.dataset import Dataset
 from stratmix.formatting import format_count
+from stratmix.model.families.base import Discrepancies, ResponseChecks, TestStatistic
+from stratmix.model.families.estimate.family import EstimateFamily
 from stratmix.model.families.unit_checks import check_unit_groups
+from stratmix.model.families.views import UnitValues
+from stratmix.model.parameters import Values
 
-MIN_HEAP_COUNT = 5
-MIN_HEAP_SHARE = 0.05
-MIN_HEAP_RATIO = 4
-"""A heap has at least this many times the mean count of the two steps on either side."""
-MAX_HEAPS = 8
-HEAP_PRIOR_MEAN = 3
-"""The prior mean of a heaped value's log preference: 20 times as frequent as the normal density implies."""
 MIN_PRIOR_PROBABILITY = 1 / 2000
 
 
-def find_heaps(responses: np.ndarray, step: float) -> np.ndarray:
-    """Return the most heavily tied `responses`, in increasing order."""
-    values, counts = np.unique(responses, return_counts=True)
-    if len(values) < 2:
-        return np.empty(0)
-    candidates = np.argsort(-counts, kind="stable")[:MAX_HEAPS]
-    nearby = (np.abs(values - values[candidates, None]) < 2.5 * step) @ counts - counts[candidates]
-    minimum = np.maximum(max(MIN_HEAP_COUNT, MIN_HEAP_SHARE * len(responses)), MIN_HEAP_RATIO * nearby / 4)
-    return np.sort(values[candidates[counts[candidates] > minimum]])
+class EstimateChecks(ResponseChecks[EstimateFamily]):
+    """Statistics of the distribution of the responses."""
+
+    def summarise_units(self, responses: np.ndarray) -> UnitValues:
+        family = self.family
+        bin_count = 50 if family.spikes else 20  # Narrow bins show mostly chance, but a spike needs them.
+        return UnitValues(responses, family.spec.figures.answer_label, family.step, family.spec.bounds, bin_count)
+
+    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
+        family = self.family
+        location, noise = (array[:, family.dataset.unit_condition] for array in family.compute_moments(values))
+        distance = (np.abs(responses - location) / np.sqrt(noise**2 + family.step**2 / 12)).min(axis=0)
+        low, high = family.spec.bounds
+        statistics = {
+            "Share on the commonest response": TestStatistic(responses, _compute_modal_share),
+            "Mean response": TestStatistic(responses),
+            "SD of responses": TestStatistic(responses, np.std),
+            "Share of responses at the scale's ends": TestStatistic(1.0 * ((responses <= low) | (responses >= high))),
+        }
+        return Discrepancies(statistics, distance)
+
+    def check_units(self) -> None:
+        family = self.family
+        ranges = [
+            (shape.between or (shape.mean, shape.mean), noise.between)
+            for shape in family.normals.values()
+            if (noise := shape.noise or family.spec.noise)
+        ]
+        check_estimate_units(family.dataset, family.spec.bounds, np.array(ranges, float), list(family.spikes.values()))
+
+    def detect_prior_data_conflicts(self, values: Values) -> list[str]:
+        return describe_proportions(self.family.responses, self.family.spec.bounds)
+
+
+def _compute_modal_share(responses: np.ndarray) -> float:
+    return np.unique(responses, return_counts=True)[1].max() / len(responses)
 
 
 def describe_proportions(responses: np.ndarray, bounds: tuple[float, float]) -> list[str]:

@@ -10,23 +10,15 @@ from stratmix.config.analysis import FigureSettings
 from stratmix.config.families.estimate import EstimateClass, EstimateSpec
 from stratmix.config.priors import NoisePrior
 from stratmix.errors import StratmixError
-from stratmix.model.families.base import LOG_ZERO, Components, Discrepancies, ResponseFamily, TestStatistic
-from stratmix.model.families.estimate.checks import (
-    HEAP_PRIOR_MEAN,
-    check_estimate_units,
-    describe_proportions,
-    find_heaps,
-)
-from stratmix.model.families.estimate.methods import describe_estimate_methods
+from stratmix.model.families.base import LOG_ZERO, Components, ResponseFamily
+from stratmix.model.families.estimate.heaps import HEAP_PRIOR_MEAN, find_heaps
 from stratmix.model.families.resolution import round_to_step
-from stratmix.model.families.views import UnitValues
 from stratmix.model.parameters import ZERO_INDEX, Exponential, Parameter, RandomEffect, Uniform, ValueIndex, Values
 
 
 class EstimateFamily(ResponseFamily[EstimateSpec]):
     """A class is a truncated normal or a spike."""
 
-    stan_program = "estimate"
     has_local_modes = True
 
     @cached_property
@@ -62,7 +54,7 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
         return find_heaps(responses[~self._is_at(explained, responses[:, None]).any(axis=1)], self.step)
 
     @cached_property
-    def _shift_scales(self) -> dict[str, float]:
+    def shift_scales(self) -> dict[str, float]:
         """Each class whose mean differs between conditions -> the prior mean of that SD."""
         scales = {}
         for name, shape in self.normals.items():
@@ -74,9 +66,9 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
     def parameters(self) -> list[Parameter]:
         means = {name: shape.between for name, shape in self.normals.items() if shape.between}
         own_noise = {name: shape.noise.between for name, shape in self.normals.items() if shape.noise}
-        shifted = {"shift_class": list(self._shift_scales)}
+        shifted = {"shift_class": list(self.shift_scales)}
         by_condition = shifted | {"condition": self.dataset.conditions}
-        locations = [list(means).index(name) if name in means else -1 for name in self._shift_scales]
+        locations = [list(means).index(name) if name in means else -1 for name in self.shift_scales]
         shift_prior = RandomEffect("across_conditions", "class_mean", locations)
         heaps = {"heap": [f"{value:g}" for value in self.heaps]}
         parameters = [
@@ -89,7 +81,7 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
             Parameter(
                 "class_noise", Uniform(*np.reshape([*own_noise.values()], (-1, 2)).T), {"noise_class": [*own_noise]}
             ),
-            Parameter("across_conditions", Exponential([*self._shift_scales.values()]), shifted, simulation_default=0),
+            Parameter("across_conditions", Exponential([*self.shift_scales.values()]), shifted, simulation_default=0),
             Parameter("condition_shift", shift_prior, by_condition, is_reported=False, simulation_default=0),
             Parameter("mean", None, by_condition),
             Parameter("mean_response", None, {"response_class": list(self.normals)}),
@@ -109,7 +101,7 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
             return default
         return np.take(arrays[name], labels.index(label), axis=-len(parameter.dims))
 
-    def _compute_moments(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
+    def compute_moments(self, values: Values) -> tuple[np.ndarray, np.ndarray]:
         """Return the location and the noise before truncation, as (..., classes, conditions). A spike has no noise."""
         size = np.shape(values["noise"]) if "noise" in values else values["class_noise"].shape[:-1]
         location, noise = np.zeros((2, *size, len(self.classes), len(self.dataset.conditions)))
@@ -123,15 +115,15 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
         return location, noise
 
     def derive_values(self, values: Values) -> Values:
-        location, noise = self._compute_moments(values)
+        location, noise = self.compute_moments(values)
         scale = np.sqrt(noise**2 + self.step**2 / 12)
         low, high = ((end - location) / scale for end in self.spec.bounds)
         mass = np.where(low > 0, ndtr(-low) - ndtr(-high), ndtr(high) - ndtr(low))
         shift = (np.exp(-0.5 * low**2) - np.exp(-0.5 * high**2)) / (np.sqrt(2 * np.pi) * np.maximum(mass, 1e-300))
         mean = (location + scale * shift).clip(*self.spec.bounds).mean(axis=-1)
         derived = {"mean_response": mean[..., [self.classes.index(name) for name in self.normals]]}
-        if self._shift_scales:
-            derived["mean"] = location[..., [self.classes.index(name) for name in self._shift_scales], :]
+        if self.shift_scales:
+            derived["mean"] = location[..., [self.classes.index(name) for name in self.shift_scales], :]
         return derived
 
     @cached_property
@@ -154,7 +146,7 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
         unit, class_index = self.components.unit[selected], self.components.class_index[selected]
         condition, response = self.dataset.unit_condition[unit], self.responses[unit]
         normal_count = np.searchsorted(selected, len(self.normals) * self.unit_count)
-        block = class_index * len(self.dataset.conditions) + (condition if self._shift_scales else 0)
+        block = class_index * len(self.dataset.conditions) + (condition if self.shift_scales else 0)
         start = np.flatnonzero(np.diff(block[:normal_count], prepend=-1))
         names, no_shift = [self.classes[k] for k in class_index[start]], np.full(condition.max() + 1, ZERO_INDEX)
         shifts = (self._select_class(index, "condition_shift", name, no_shift) for name in names)
@@ -187,7 +179,7 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
     ) -> np.ndarray:
         is_contaminant, bounds = classes == len(self.classes), self.spec.bounds
         own = np.where(is_contaminant, 0, classes), self.dataset.unit_condition
-        location, noise = (array[own] for array in self._compute_moments(values))
+        location, noise = (array[own] for array in self.compute_moments(values))
         scale = np.sqrt(noise**2 + self.step**2 / 12) if step is None else noise + 1e-12 * self.step
         # Reflecting a location below the scale keeps both probabilities in the lower tail, where they are accurate.
         sign = np.where(location < np.mean(bounds), -1, 1)
@@ -209,22 +201,6 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
             responses = round_to_step(responses, np.ravel(step))
         return np.where(np.isnan(exact), responses, exact).clip(*bounds)
 
-    def summarise_units(self, responses: np.ndarray) -> UnitValues:
-        bin_count = 50 if self.spikes else 20  # Narrow bins show mostly chance, but a spike needs them.
-        return UnitValues(responses, self.spec.figures.answer_label, self.step, self.spec.bounds, bin_count)
-
-    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
-        location, noise = (array[:, self.dataset.unit_condition] for array in self._compute_moments(values))
-        distance = (np.abs(responses - location) / np.sqrt(noise**2 + self.step**2 / 12)).min(axis=0)
-        low, high = self.spec.bounds
-        statistics = {
-            "Share on the commonest response": TestStatistic(responses, _compute_modal_share),
-            "Mean response": TestStatistic(responses),
-            "SD of responses": TestStatistic(responses, np.std),
-            "Share of responses at the scale's ends": TestStatistic(1.0 * ((responses <= low) | (responses >= high))),
-        }
-        return Discrepancies(statistics, distance)
-
     def build_one_class_spec(self) -> EstimateSpec | None:
         if len(self.classes) == 1:
             return None
@@ -239,32 +215,6 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
             update=changes | {"groups": {}, "contrasts": [], "baseline": None, "membership": None}
         )
 
-    def describe_methods(self) -> str:
-        return describe_estimate_methods(self.spec, self.step, self._shift_scales, self.heaps, self.midpoint)
-
-    def describe_design(self) -> list[str]:
-        extent = f"Responses from {self.responses.min():g} to {self.responses.max():g}."
-        return [extent, *describe_proportions(self.responses, self.spec.bounds)]
-
-    def list_convergence_advice(self) -> list[str]:
-        advice = (
-            "If the responses cluster at other values in each condition, the class means by condition are not "
-            "identified. `across_conditions: 0` in each class removes them, but a shift can then pass for a change "
-            "in shares."
-        )
-        return [advice] if self._shift_scales else []
-
-    def detect_prior_data_conflicts(self, values: Values) -> list[str]:
-        return describe_proportions(self.responses, self.spec.bounds)
-
-    def check_units(self) -> None:
-        ranges = [
-            (shape.between or (shape.mean, shape.mean), noise.between)
-            for shape in self.normals.values()
-            if (noise := shape.noise or self.spec.noise)
-        ]
-        check_estimate_units(self.dataset, self.spec.bounds, np.array(ranges, float), list(self.spikes.values()))
-
     def validate_data(self) -> None:
         values, counts = np.unique(self.reference.observations["response"].to_numpy(), return_counts=True)
         commonest = ", ".join(f"{values[i]:g} ({counts[i]})" for i in np.argsort(-counts, kind="stable")[:6])
@@ -274,7 +224,3 @@ class EstimateFamily(ResponseFamily[EstimateSpec]):
                     f"classes.{name}: nobody answered {spike:g}, to within half of the resolution "
                     f"{self.step:g}. The commonest responses, with their counts, are {commonest}."
                 )
-
-
-def _compute_modal_share(responses: np.ndarray) -> float:
-    return np.unique(responses, return_counts=True)[1].max() / len(responses)

@@ -1,11 +1,51 @@
-"""The statistics of predictive checks for judgments."""
+"""Checks of judgments: predictive statistics, units and conflicts with the priors."""
 
 import numpy as np
 
-from stratmix.model.families.base import Discrepancies, TestStatistic
+from stratmix.model.families.base import Discrepancies, ResponseChecks, TestStatistic
 from stratmix.model.families.judgment.design import JudgmentDesign
-from stratmix.model.families.trials import list_splits
+from stratmix.model.families.judgment.family import JudgmentFamily
+from stratmix.model.families.trials import compute_unit_means, list_splits
+from stratmix.model.families.views import UnitValues
 from stratmix.model.parameters import Values
+
+CONFLICT_FRACTION = 0.85
+"""A posterior mean this far along a uniform prior's range is held back by the upper limit."""
+CONFLICT_Z_SCORE = 3
+
+
+class JudgmentChecks(ResponseChecks[JudgmentFamily]):
+    """Statistics of each unit's residuals from its closest rule."""
+
+    def summarise_units(self, responses: np.ndarray) -> UnitValues:
+        family = self.family
+        means = compute_unit_means(family.dataset, responses, np.ones(len(responses)))
+        step = family.design.scale.resolution / np.bincount(family.dataset.observation_unit).max()
+        return UnitValues(means, "Mean response", step, family.spec.bounds)
+
+    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
+        return compute_residual_statistics(self.family.design, values, responses)
+
+    def check_units(self) -> None:
+        self.family.design.check_units(self.family.responses)
+
+    def detect_prior_data_conflicts(self, values: Values) -> list[str]:
+        family = self.family
+        warnings = [
+            f"{name}[{family.classes[class_index]}] is {value:.3g}, more than {CONFLICT_Z_SCORE} prior SDs from its "
+            f"prior mean of {prior.mean:g}, so the class may no longer be the rule that its prior describes."
+            for name, priors in family.design.priors.items()
+            for (class_index, prior), value in zip(priors.items(), values.get(name, ()), strict=True)
+            if abs(value - prior.mean) > CONFLICT_Z_SCORE * prior.sd
+        ]
+        low, high = family.spec.lapse.between
+        if values["lapse_rate"] > low + CONFLICT_FRACTION * (high - low):
+            warnings.append(
+                f"lapse_rate is {float(values['lapse_rate']):.2f}, close to its prior's upper limit of {high:g}. "
+                "A rule may be missing, or some trials may be much easier than others. Trials in which every rule "
+                "predicts the same can be left out with `data.drop`."
+            )
+        return warnings
 
 
 def compute_residual_statistics(design: JudgmentDesign, values: Values, responses: np.ndarray) -> Discrepancies:

@@ -7,11 +7,9 @@ import numpy as np
 
 from stratmix.config.families.judgment import JudgmentSpec
 from stratmix.errors import StratmixError
-from stratmix.model.families.base import LOG_ZERO, Components, Discrepancies, ResponseFamily, UnitLocations
-from stratmix.model.families.judgment.checks import compute_residual_statistics
+from stratmix.model.families.base import LOG_ZERO, Components, ResponseFamily, UnitLocations
 from stratmix.model.families.judgment.design import JudgmentDesign, require_link_domain
 from stratmix.model.families.judgment.lines import fit_unit_lines
-from stratmix.model.families.judgment.methods import describe_judgment_methods
 from stratmix.model.families.judgment.residuals import Residuals, ResidualTable, build_residual_table
 from stratmix.model.families.judgment.scale import JudgmentScale, UnboundedJudgmentScale
 from stratmix.model.families.noise import choose_node_count, sample_noise
@@ -20,12 +18,9 @@ from stratmix.model.families.trials import (
     Splits,
     SwitchSimulator,
     build_csr_data,
-    compute_unit_means,
-    describe_differences,
     list_splits,
 )
 from stratmix.model.families.unbounded import UnboundedScale, drop_outliers, get_responses
-from stratmix.model.families.views import FamilyFigure, Scatter, UnitValues
 from stratmix.model.parameters import (
     ZERO_INDEX,
     Exponential,
@@ -37,16 +32,9 @@ from stratmix.model.parameters import (
     Values,
 )
 
-CONFLICT_FRACTION = 0.85
-"""A posterior mean this far along a uniform prior's range is held back by the upper limit."""
-CONFLICT_Z_SCORE = 3
-
 
 class JudgmentFamily(ResponseFamily[JudgmentSpec]):
     """Numbers that are normal around a rule's prediction, with a noise SD for each unit, except for lapses."""
-
-    stan_program = "judgment"
-    figure_names = ("predictions",)
 
     @cached_property
     def design(self) -> JudgmentDesign:
@@ -220,57 +208,8 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
             return np.choose(scale.find_censored(responses) + 1, [scale.low, responses, scale.high])
         return responses.clip(scale.low, scale.high) if scale.censoring or self.spec.bounds else responses
 
-    def summarise_units(self, responses: np.ndarray) -> UnitValues:
-        means = compute_unit_means(self.dataset, responses, np.ones(len(responses)))
-        step = self.design.scale.resolution / np.bincount(self.dataset.observation_unit).max()
-        return UnitValues(means, "Mean response", step, self.spec.bounds)
-
-    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
-        return compute_residual_statistics(self.design, values, responses)
-
-    def build_figures(self, values: Values, class_probability: np.ndarray) -> dict[str, FamilyFigure]:
-        modal_class = class_probability.argmax(axis=1)
-        panels = {}
-        for class_index, mean in self.design.compute_means(values).items():
-            if (is_member := (modal_class == class_index)[self.dataset.observation_unit]).any():
-                predicted = self.design.scale.invert_link(mean[is_member])
-                panels[self.classes[class_index]] = (predicted, self.responses[is_member])
-        view = Scatter(panels, "Prediction", self.spec.figures.answer_label)
-        caption = (
-            "Responses against each rule's predictions, for the participants whose most probable class it is. "
-            "Any intercept and coefficient are at their posterior means."
-        )
-        return {"predictions": FamilyFigure(view, caption)} if panels else {}
-
-    def describe_methods(self) -> str:
-        return describe_judgment_methods(self.design, self.noise_scale, self.unbounded_scale)
-
-    def describe_design(self) -> list[str]:
-        lines = describe_differences(self.dataset, self.design.predict_at_prior(), self.design.scale.resolution / 2)
-        return [*(self.unbounded_scale.describe_design(self.responses) if self.unbounded_scale else ()), *lines]
-
     def validate_data(self) -> None:
         require_link_domain(self.dataset, self.design.scale, self.responses, "the response")
         _ = self.design.linked_predictions  # Raises for a prediction outside the link's domain.
         if self.dataset is self.reference:
             self.design.validate_classes()
-
-    def check_units(self) -> None:
-        self.design.check_units(self.responses)
-
-    def detect_prior_data_conflicts(self, values: Values) -> list[str]:
-        warnings = [
-            f"{name}[{self.classes[class_index]}] is {value:.3g}, more than {CONFLICT_Z_SCORE} prior SDs from its "
-            f"prior mean of {prior.mean:g}, so the class may no longer be the rule that its prior describes."
-            for name, priors in self.design.priors.items()
-            for (class_index, prior), value in zip(priors.items(), values.get(name, ()), strict=True)
-            if abs(value - prior.mean) > CONFLICT_Z_SCORE * prior.sd
-        ]
-        low, high = self.spec.lapse.between
-        if values["lapse_rate"] > low + CONFLICT_FRACTION * (high - low):
-            warnings.append(
-                f"lapse_rate is {float(values['lapse_rate']):.2f}, close to its prior's upper limit of {high:g}. "
-                "A rule may be missing, or some trials may be much easier than others. Trials in which every rule "
-                "predicts the same can be left out with `data.drop`."
-            )
-        return warnings

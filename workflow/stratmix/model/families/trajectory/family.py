@@ -1,4 +1,4 @@
-"""The trajectory family: its parameters, Stan data, simulator and test statistics."""
+"""The trajectory family: its parameters, Stan data and simulator."""
 
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ import polars as pl
 
 from stratmix.config.families.trajectory import TrajectorySpec
 from stratmix.errors import StratmixError
-from stratmix.model.families.base import Components, Discrepancies, ResponseFamily, TestStatistic
+from stratmix.model.families.base import Components, ResponseFamily
 from stratmix.model.families.censoring import Censoring
 from stratmix.model.families.noise import choose_node_count, sample_noise
 from stratmix.model.families.resolution import round_to_step
@@ -16,17 +16,11 @@ from stratmix.model.families.trajectory import settings, validation
 from stratmix.model.families.trajectory.blocks import BlockLayout
 from stratmix.model.families.trajectory.paths import Paths, build_paths, centre_rows
 from stratmix.model.families.unbounded import UnboundedScale, drop_outliers, get_responses
-from stratmix.model.families.views import Curves, UnitValues
 from stratmix.model.parameters import ZERO_INDEX, Parameter, ValueIndex, Values
-
-MIN_RESPONSES_FOR_SHAPE = 3
-"""A unit needs this many responses for its autocorrelation, or its not moving, to mean anything."""
 
 
 class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
     """A class is a line, a curve, or a change from one of those to another at an unknown time."""
-
-    stan_program = "trajectory"
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -196,10 +190,6 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
             responses = round_to_step(responses, np.reshape(step, (-1, 1)))
         return self.censoring.censor_responses(responses[self.paths.is_observed], rng)
 
-    def summarise_units(self, responses: np.ndarray) -> UnitValues:
-        last = self.paths.is_observed.sum(axis=1).cumsum() - 1
-        return UnitValues(responses[last], f"{self.spec.figures.answer_label}, final", self.step, self.spec.bounds)
-
     def compute_residuals(self, coefficients: np.ndarray, responses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each unit's intercept, and its (units, length) residuals, under the path that fits it best."""
         paths, padded = self.paths, self.paths.pad(responses)
@@ -213,66 +203,8 @@ class TrajectoryFamily(ResponseFamily[TrajectorySpec]):
         fitted = paths.evaluate(best, np.take_along_axis(coefficients, paths.coefficient_class[best], 1))
         return centre_rows(padded - fitted, paths.is_observed)
 
-    def compute_discrepancies(self, values: Values, responses: np.ndarray) -> Discrepancies:
-        paths, (low, high) = self.paths, self.spec.bounds or (responses.min(), responses.max())
-        if self.censoring.is_inferred:  # A response beyond a pile-up must not conceal it.
-            low, high = max(low, self.censoring.floor), min(high, self.censoring.ceiling)
-        residual = self.compute_residuals(self.compute_coefficients(values), responses)[1]
-        counts, squares = paths.is_observed.sum(axis=1), np.vecdot(residual, residual)
-        distance = np.sqrt(squares / np.maximum(counts - 1, 1))
-        statistics = {"Median residual SD": TestStatistic(distance, np.median)}
-        if (has_shape := counts >= MIN_RESPONSES_FOR_SHAPE).any():
-            lagged = np.vecdot(residual[:, 1:], residual[:, :-1]) / (squares + self.step**2 / 12)
-            moves = np.diff(paths.pad(responses)) * paths.is_observed[:, 1:]
-            statistics["Residual autocorrelation"] = TestStatistic(np.where(has_shape, lagged, np.nan))
-            is_constant = np.where(has_shape, ~moves.any(axis=1), np.nan)
-            statistics["Share of participants who never move"] = TestStatistic(is_constant)
-        final = self.summarise_units(responses).values
-        statistics["Mean final response"] = TestStatistic(final)
-        statistics["SD of final responses"] = TestStatistic(final, np.std)
-        at_ends = paths.pad((responses <= low) | (responses >= high)).sum(axis=1) / counts
-        ends = "the scale's ends" if self.spec.bounds else "the lowest or highest value"
-        statistics[f"Share of responses at {ends}"] = TestStatistic(at_ends)
-        return Discrepancies(statistics, distance)
-
-    def build_curves(self, responses: np.ndarray) -> Curves:
-        observations = self.dataset.observations
-        series = observations.select(pl.struct("unit", "item").rle_id()).to_series().to_numpy()
-        time = observations["time"].to_numpy()
-        if not isinstance(self.spec.time_origin, int | float):
-            time = self.paths.time[self.paths.pattern][self.paths.is_observed]
-        return Curves(self.dataset.observation_unit, series, time, responses)
-
     def build_one_class_spec(self) -> TrajectorySpec | None:
         return settings.build_one_class_spec(self.spec) if len(self.classes) > 1 else None
 
-    def describe_methods(self) -> str:
-        sentences = [settings.describe_methods(self.spec, self.dataset, self.step)]
-        if self.spec.resolve_robust_part(self.spec.censoring):
-            sentences.append(self.censoring.describe_limits())
-        if self.unbounded_scale and self.spec.has_contaminant:
-            sentences.append(f"Contaminants' responses were uniform {self.unbounded_scale.describe_range()}.")
-        return " ".join(sentences)
-
-    def describe_design(self) -> list[str]:
-        times = self.dataset.times
-        return [
-            f"Responses from {self.responses.min():g} to {self.responses.max():g}, "
-            f"at {len(times):,} times from {times[0]:g} to {times[-1]:g}.",
-            *(self.unbounded_scale.describe_design(self.responses) if self.unbounded_scale else ()),
-        ]
-
     def validate_data(self) -> None:
         validation.validate_times(self)
-
-    def check_units(self) -> None:
-        validation.check_time_origin(self)
-        validation.check_units(self)
-
-    def detect_prior_data_conflicts(self, values: Values) -> list[str]:
-        return [
-            f"The coefficient of '{name}' is {value:.3g}, more than 3 prior SDs from {shape.prior.mean:g}. "
-            "That class may no longer mean what its name says."
-            for (name, shape), value in zip(self.spec.classes.items(), values["coefficient"], strict=True)
-            if abs(value - shape.prior.mean) > 3 * shape.prior.sd
-        ]

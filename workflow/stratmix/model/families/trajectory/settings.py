@@ -1,11 +1,10 @@
-"""What a trajectory config implies: the parameters and their priors, the methods text and the one-class model."""
+"""What a trajectory config implies: the parameters and their priors, and the one-class model."""
 
 import numpy as np
 
 from stratmix.config.analysis import FigureSettings
 from stratmix.config.families.trajectory import CoefficientPrior, TrajectoryClass, TrajectorySpec
 from stratmix.data.dataset import Dataset
-from stratmix.formatting import format_list
 from stratmix.model.parameters import Exponential, HalfNormal, Normal, Parameter, RandomEffect, Uniform
 
 MAX_AUTOCORRELATION = 0.99
@@ -83,32 +82,3 @@ def build_one_class_spec(spec: TrajectorySpec) -> TrajectorySpec:
     shape = TrajectoryClass(slope=prior) if curve is None else TrajectoryClass(curve=curve, coefficient=prior)
     changes = {"classes": {"all": shape}, "contaminant": spec.has_contaminant, "figures": FigureSettings()}
     return spec.model_copy(update=changes | {"groups": {}, "contrasts": [], "baseline": None, "membership": None})
-
-
-def describe_methods(spec: TrajectorySpec, dataset: Dataset, resolution: float) -> str:
-    scales, scale = get_random_effect_scales(spec, dataset), spec.scale or spec.intercept.sd
-
-    def describe_class(name: str, shape: TrajectoryClass) -> str:
-        prior = f"Normal({shape.prior.mean:g}, {shape.prior.sd:g})" + "".join(
-            f", varying {key.replace('_', ' ')} with SD ~ Exponential(mean {by_class[name]:g})"
-            for key, by_class in scales.items()
-            if name in by_class
-        )
-        if shape.jump:
-            return f"“{name}” (“{shape.before}”, then at an unknown time a jump ~ {prior}, then “{shape.after}”)"
-        return f"“{name}” ({'slope' if shape.slope else 'a given curve times a coefficient'} ~ {prior})"
-
-    origin = "their first response" if spec.time_origin == "first" else f"time {spec.time_origin}".removesuffix(".0")
-    sentences = [
-        f"The classes were {format_list(describe_class(*item) for item in spec.classes.items())}.",
-        f"Normal priors are given by mean and SD. Each participant had a normally distributed intercept at {origin} "
-        f"(population mean ~ Normal({spec.intercept.mean:g}, {spec.intercept.sd:g})) and a residual SD from a normal "
-        f"truncated at 0 (location ~ half-Normal(0, {scale:g})); both population SDs were Exponential(mean {scale:g}).",
-        f"A variance of 1/12 of the squared step of the response scale ({resolution:g}) allowed for rounding.",
-    ]
-    if spec.resolve_robust_part(spec.autocorrelation):
-        sentences.append(
-            "Residuals were first-order autoregressive, with a correlation ~ "
-            f"Uniform(0, {MAX_AUTOCORRELATION:g}) at the median time step."
-        )
-    return " ".join(sentences)

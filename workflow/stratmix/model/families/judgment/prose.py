@@ -1,0 +1,47 @@
+"""The text that describes a judgment model."""
+
+from stratmix.config.families.judgment import JudgmentClass
+from stratmix.model.families.base import ResponseProse
+from stratmix.model.families.judgment.design import UNSCALED
+from stratmix.model.families.judgment.family import JudgmentFamily
+from stratmix.model.families.trials import describe_classes, describe_differences
+
+
+class JudgmentProse(ResponseProse[JudgmentFamily]):
+    """The classes, the likelihood and its priors; and the trials that separate the rules."""
+
+    def describe_methods(self) -> str:
+        spec, scale, unbounded = self.family.spec, self.family.design.scale, self.family.unbounded_scale
+        classes = describe_classes(spec, _describe_class)
+        link_scale = "" if spec.link == "identity" else f" on the {spec.link} scale"
+        extent = unbounded.describe_range() if unbounded else f"from {scale.low:g} to {scale.high:g}"
+        sentences = [
+            f"Judgments were independent given the class: {classes}",
+            f"Responses were normal around the prediction{link_scale}, with the variance of rounding to "
+            f"{scale.resolution:g} added. Each participant's noise SD came from a normal distribution truncated at "
+            "0, and was integrated out. That distribution's location had a half-normal prior and its scale an "
+            f"exponential prior, both with a scale of {self.family.noise_scale:.3g}.",
+            f"A trial was instead a lapse, uniform{link_scale} {extent}, at a rate with a "
+            f"uniform prior from {spec.lapse.between[0]:g} to {spec.lapse.between[1]:g}.",
+        ]
+        if unbounded:
+            sentences.append(unbounded.censoring.describe_limits())
+        elif scale.censoring:
+            sentences.append(f"Responses at {scale.low:g} and {scale.high:g} were treated as censored.")
+        if spec.has_contaminant:
+            sentences.append(
+                f"Contaminants' responses were uniform on the response scale{f' {extent}' if unbounded else ''}."
+            )
+        return " ".join(sentences)
+
+    def describe_design(self) -> list[str]:
+        design, unbounded = self.family.design, self.family.unbounded_scale
+        lines = describe_differences(design.dataset, design.predict_at_prior(), design.scale.resolution / 2)
+        return [*(unbounded.describe_design(self.family.responses) if unbounded else ()), *lines]
+
+
+def _describe_class(definition: JudgmentClass) -> str:
+    priors = [
+        f"a Normal({prior.mean:g}, {prior.sd:g}) {name}" for name in UNSCALED if (prior := getattr(definition, name))
+    ]
+    return f"predicted {definition.predict}" + (f", with {' and '.join(priors)}" if priors else "")
