@@ -32,7 +32,7 @@ def simulate_planned_model(spec: AnalysisSpec, size: int, rng: np.random.Generat
     """Return the model of one simulated study with `size` participants in each between-participant condition."""
     assert spec.planning
     layout, template = spec.data_layout, None
-    if layout.rows == "trials" and layout.response != "none" and spec.data and not spec.planning.items:
+    if spec.has_trials and spec.data and not spec.planning.items:
         template = load_dataset(spec.data, layout.__replace__(formula_columns=(), outcome_columns=()))
     spec = spec.model_copy(update={"outcomes": [], "published": None, "simulate": None})
     dataset, data = simulate_planned_study(spec, size, rng, template)

@@ -146,6 +146,16 @@ class AnalysisSpec(Section):
         )
 
     @property
+    def has_numeric_responses(self) -> bool:
+        """Whether the responses are on a scale, with a resolution and perhaps bounds."""
+        return self.build_family_layout().response == "number"
+
+    @property
+    def has_trials(self) -> bool:
+        """Whether each row of the data is a trial."""
+        return self.build_family_layout().rows == "trials"
+
+    @property
     def has_levels(self) -> bool:
         """Whether participants have a class at each of several within-participant levels."""
         populations = filter(None, (self.simulate, self.planning))

@@ -12,21 +12,20 @@ from stratmix.data.conditions import order_levels, refuse_similar_conditions
 from stratmix.data.dataset import VARIABLE_PREFIX, Dataset
 from stratmix.data.filters import apply_selection
 from stratmix.data.labels import encode_labels, list_distinct, require_labels
+from stratmix.data.layouts import get_row_layout
 from stratmix.data.participants import Roster, build_roster
 from stratmix.data.predictors import read_predictors
 from stratmix.data.readers import read_table
-from stratmix.data.responses import read_responses
+from stratmix.data.responses import RESPONSE_READERS, read_responses
 from stratmix.data.table import Table
 from stratmix.errors import StratmixError
 
 MAX_MISSING_FRACTION = 0.9
-# Times count as shared if the trajectories fill this much of the grid of all times.
-MIN_SHARED_TIME_DENSITY = 0.25
 
 
 def load_dataset(data: Data, layout: DataLayout, frame: Any = None) -> Dataset:
     """Read and clean `data.path`, or a pandas or polars `frame` instead. Everyone left out is in `excluded`."""
-    if layout.response != "none" and not (data.responses or data.response):
+    if layout.response in RESPONSE_READERS and not (data.responses or data.response):
         raise StratmixError("The config names no responses. Give data.responses or data.response.")
     limits.TIMES.enforce("data.responses", len(data.responses or []), "List fewer columns.")
     return clean_table(read_table(data, layout, frame), data, layout)
@@ -77,14 +76,6 @@ def clean_table(table: Table, data: Data, layout: DataLayout, is_fitted: bool = 
     )
     units, observations = _build_observations(cells, roster.source_table, data, layout, notes)
 
-    if layout.rows == "times":
-        lengths = observations.group_by("unit", "item").len()["len"]
-        advice = "Check data.time; if a participant has several trajectories, give data.item."
-        limits.TIMES.enforce(f"A trajectory in {table.source}", int(lengths.to_numpy().max()), advice)
-        if not data.item and has_shared_times(len(observations), len(lengths), len(times)):
-            cell_count = len(lengths) * len(times)
-    if cell_count > len(observations):
-        notes.append(f"Missing responses: {cell_count - len(observations)} of {cell_count}.")
     dataset = Dataset(
         participants=participants,
         units=units,
@@ -95,18 +86,17 @@ def clean_table(table: Table, data: Data, layout: DataLayout, is_fitted: bool = 
         times=times,
         excluded=_list_excluded(roster),
         rows_read=len(table),
-        notes=list(dict.fromkeys(notes)),
         simulated=data.simulated,
     )
+    row_layout = get_row_layout(layout)
+    row_layout.enforce_limits(dataset, table.source)
+    if row_layout.has_shared_times(dataset):
+        cell_count = len(units) * len(times)
+    if cell_count > len(observations):
+        notes.append(f"Missing responses: {cell_count - len(observations)} of {cell_count}.")
     if is_fitted:
         _validate_design(dataset, data, table.source, missing_fraction)
-    return dataset
-
-
-def has_shared_times(observation_count: int, trajectory_count: int, time_count: int) -> bool:
-    """Return whether participants respond at common times, so that a wide table suits their responses."""
-    is_dense = observation_count >= MIN_SHARED_TIME_DENSITY * trajectory_count * time_count
-    return is_dense and time_count <= limits.TIMES.maximum
+    return dataset.__replace__(notes=list(dict.fromkeys(notes)))
 
 
 def _build_participants(roster: Roster, data: Data, notes: list[str]) -> tuple[pl.DataFrame, list[str], list[str]]:
@@ -150,18 +140,18 @@ def _build_observations(
     cells: pl.DataFrame, table: Table, data: Data, layout: DataLayout, notes: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return `Dataset.units` and `Dataset.observations`."""
-    order = ["participant", "level", *(["item"] if data.item and layout.rows == "times" else []), "time"]
-    cells = cells.sort(order, maintain_order=True)
+    cells = cells.sort("participant", "level", *get_row_layout(layout).sort_keys, maintain_order=True)
     units = cells.select("participant", "level").unique(maintain_order=True)
     rows = table.select_rows(cells["row"].to_numpy())
-    options = list(layout.options or list_distinct(cells["response"])) if layout.response == "label" else []
+    has_labels = cells.schema.get("response") == pl.String
+    options = list(layout.options or list_distinct(cells["response"])) if has_labels else []
     observations = cells.select(
         pl.struct("participant", "level").rle_id().cast(pl.Int64).alias("unit"),
         pl.Series("row", rows.selected_row_numbers, pl.Int64),
         "item",
         "time",
         "count",
-        *([] if layout.response == "none" else ["response"]),
+        pl.selectors.by_name("response", require_all=False),
     )
     return units, observations.with_columns(**read_predictors(rows, data, layout, options, notes))
 

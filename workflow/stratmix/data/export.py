@@ -9,9 +9,9 @@ import polars as pl
 
 from stratmix.atomic import replace_atomically
 from stratmix.config.data import Data, DataLayout
-from stratmix.data.cleaning import has_shared_times
 from stratmix.data.dataset import VARIABLE_PREFIX, Dataset
 from stratmix.data.labels import format_numbers, normalize_label
+from stratmix.data.layouts import get_row_layout
 
 _FORMULA_START = r"^\s*[=+\-@]"
 _NUMBER = r"^[-+]?[\d,]*\.?\d+(?:e[-+]?\d+)?$"
@@ -58,8 +58,8 @@ def export_dataset(
         layout: The layout that it was read with.
         extra_columns: Name -> one value for each unit, such as the true classes of simulated data.
     """
-    observations = dataset.observations
-    is_wide = _is_wide(dataset, layout)
+    observations, row_layout = dataset.observations, get_row_layout(layout)
+    is_wide = row_layout.has_shared_times(dataset) and not layout.numeric_predictors
     unit = np.arange(len(dataset.units)) if is_wide else dataset.observation_unit
     participants = dataset.participants[dataset.unit_participant[unit]]
     variables = {
@@ -109,13 +109,13 @@ def export_dataset(
     else:
         if (observations["item"] != "").any():
             section["item"] = add_column("item", observations["item"])
-        if layout.rows == "times":
+        if "time" in row_layout.roles:
             section["time"] = add_column("time", observations["time"])
         elif (data and data.trial) or (observations["time"] != 0).any():
             section["trial"] = add_column("trial", _narrow_to_integers(observations["time"]))
         if (data and data.count) or (observations["count"] != 1).any():
             section["count"] = add_column("count", observations["count"])
-        if layout.response != "none":
+        if "response" in observations.columns:
             section["response"] = add_column("answer", observations["response"])
 
     frame = pl.DataFrame(columns | {name: values for name, values in variables.items() if name not in columns})
@@ -130,12 +130,6 @@ def export_dataset(
         check_plausibility=False,
         time_unit=(data or Data()).time_unit,
     )
-
-
-def _is_wide(dataset: Dataset, layout: DataLayout) -> bool:
-    if layout.rows != "times" or layout.numeric_predictors or (dataset.observations["item"] != "").any():
-        return False
-    return has_shared_times(len(dataset.observations), len(dataset.units), len(dataset.times))
 
 
 def _is_equal(first: pl.Series, second: pl.Series) -> bool:

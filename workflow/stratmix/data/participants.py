@@ -11,6 +11,7 @@ from stratmix.data.conditions import read_conditions, read_levels
 from stratmix.data.dataset import VARIABLE_PREFIX
 from stratmix.data.filters import find_filter_reasons, refuse_summary_row
 from stratmix.data.labels import canonicalize_labels, find_missing_labels, normalize_label
+from stratmix.data.layouts import get_row_layout
 from stratmix.data.numbers import NumberReader, find_missing_codes, is_numeric
 from stratmix.data.table import Table, find_first
 
@@ -89,7 +90,7 @@ def build_roster(table: Table, data: Data, layout: DataLayout, notes: list[str])
     if named["id"].str.to_lowercase().n_unique() < len(named):
         notes.append("Some ids differ only in case. They count as different participants.")
 
-    if not data.time and (layout.rows != "trials" or data.responses):
+    if not get_row_layout(layout).allows_repeated_ids(data):
         _refuse_repeated_ids(roster, data, layout)
     _assign_conditions(roster, data, notes)
     for column in dict.fromkeys(layout.formula_columns + layout.outcome_columns):
@@ -114,9 +115,7 @@ def _refuse_repeated_ids(roster: Roster, data: Data, layout: DataLayout) -> None
     if data.item:
         keys = keys.with_columns(item=roster.table.read_labels(data.item, "data.item"))
     if repeated := find_repeated_key(keys):
-        advice = layout.repeated_id_advice
-        if layout.rows == "times":
-            advice = "If each row is one time, give data.time; if it is one stimulus, give data.item."
+        advice = layout.repeated_id_advice or get_row_layout(layout).repeated_id_advice
         raise roster.table.build_error(
             repeated[1],
             f"the participant {roster.get_id(repeated[1])!r} is also in {roster.table.describe_row(repeated[0])}. "

@@ -29,12 +29,11 @@ def read_responses(roster: Roster, data: Data, layout: DataLayout, notes: list[s
     if data.responses:
         times = data.times or range(1, len(data.responses) + 1)
         frame = pl.concat([frame.with_columns(time=pl.lit(float(time))) for time in times])
-    if layout.response == "none":
-        frame = frame.with_columns(is_given=pl.lit(True))
-    else:
-        read = _read_numbers if layout.response == "number" else _read_labels
+    if read := RESPONSE_READERS.get(layout.response):
         responses = read(table, data, layout, notes)
         frame = frame.with_columns(response=responses, is_given=responses.is_not_null())
+    else:
+        frame = frame.with_columns(is_given=pl.lit(True))
 
     for column, key in ((data.item, "item"), (data.within, "level")):
         if column and (index := find_first(frame["is_given"] & (frame[key] == ""))) is not None:
@@ -101,6 +100,10 @@ def _read_labels(table: Table, data: Data, layout: DataLayout, notes: list[str])
             f"{format_suggestion(normalize_label(labels[index]), options)} Correct it, or declare it in data.missing.",
         )
     return labels.set(is_missing, None)
+
+
+RESPONSE_READERS = {"number": _read_numbers, "label": _read_labels}
+"""`DataLayout.response` -> the function that reads the response cells. A layout without responses has none."""
 
 
 def _read_counts(table: Table, data: Data, is_given: pl.Series, notes: list[str]) -> pl.Series:

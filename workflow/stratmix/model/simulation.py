@@ -126,7 +126,7 @@ def _simulate_study(
     has_contaminant = bool((classes == len(spec.classes)).any())
     family = _build_simulator(spec, design, has_contaminant, template)
     values = _resolve_values(family, population, rng)
-    if values.get("lapse_rate") and spec.data_layout.response == "number" and not (spec.bounds or template):
+    if values.get("lapse_rate") and spec.has_numeric_responses and not (spec.bounds or template):
         raise StratmixError("lapses are uniform on the scale, so give the analysis `bounds`.")
     rounding = population.rounding or {family.resolution or UNROUNDED_STEP: 1}
     weight = np.array(list(rounding.values()))
@@ -142,7 +142,7 @@ def _build_simulator(
 ) -> ResponseFamily:
     """Return the family with every robust part, so that `values` may have parameters that the fitted model lacks."""
     changes: dict = {"robust": True, "contaminant": has_contaminant}
-    if spec.data_layout.response == "number" and not template:
+    if spec.has_numeric_responses and not template:
         # Placeholder responses say nothing about the scale's step or its ends.
         changes["resolution"] = spec.resolution or UNROUNDED_STEP
         if not spec.bounds:
@@ -151,7 +151,7 @@ def _build_simulator(
                 raise StratmixError("contaminants respond uniformly on the scale, so give the analysis `bounds`.")
     changes = {key: value for key, value in changes.items() if key in type(spec).model_fields}
     # The design repeats the template's participants, whose extreme responses would then look like pile-ups.
-    reference = template if spec.data_layout.response == "number" else None
+    reference = template if spec.has_numeric_responses else None
     return FAMILIES[spec.family_name].family(spec.model_copy(update=changes), design, reference)
 
 
@@ -165,7 +165,7 @@ def _resolve_values(family: ResponseFamily, population: Population, rng: np.rand
         raise StratmixError(f"values: there is no parameter {unknown[0]} to simulate from. {suggestion}")
 
     values: Values = {name: np.array(given[name]) for name in family.simulation_settings if name in given}
-    is_categorical = family.spec.data_layout.response == "label"
+    is_categorical = family.has_responses and not family.spec.has_numeric_responses
     for name, value in values.items():  # A setting is a non-negative number, like a parameter with this prior.
         _validate_support(Parameter(name, Uniform(0, 1)), value[None], is_categorical)
     missing: list[str] = []

@@ -8,6 +8,7 @@ from stratmix.config.data import Data, DataLayout
 from stratmix.config.studies import Population
 from stratmix.data.cleaning import load_dataset
 from stratmix.data.dataset import LABEL_SEPARATOR, VARIABLE_PREFIX, Dataset
+from stratmix.data.layouts import get_row_layout
 from stratmix.errors import StratmixError
 
 RESERVED_COLUMNS = ("participant", "study", "recorded_as", "level", "time", "count", "response", "data", "true_class")
@@ -66,9 +67,9 @@ def build_design(
         frame = frame.join(trials, TEMPLATE_INDEX, maintain_order="left_right").drop(TEMPLATE_INDEX)
     else:
         frame = frame.join(_build_trials(layout, population), how="cross", maintain_order="left_right")
-        frame = frame.with_columns(_build_placeholders(layout, len(frame)))
+        frame = frame.with_columns(_build_placeholders(spec, len(frame)))
 
-    roles = {"single": [], "times": ["time", "item"], "trials": ["item", "trial", "count"]}[layout.rows]
+    roles = get_row_layout(layout).roles
     keys: dict = {role: role for role in ["study", "response", *roles] if role in frame.columns}
     keys |= {"condition": factors[0] if len(factors) == 1 else factors}
     if "recorded_as" in frame.columns and factors == ["condition"]:
@@ -103,14 +104,15 @@ def _validate_columns(layout: DataLayout, population: Population, factors: list[
 
 def _build_trials(layout: DataLayout, population: Population) -> pl.DataFrame:
     """Return the rows that every unit gets."""
-    if population.times and layout.rows != "times":
+    roles = get_row_layout(layout).roles
+    if population.times and "time" not in roles:
         raise StratmixError("`times` applies to trajectories only. Delete it.")
     items = pl.DataFrame(population.items)
-    if layout.rows == "single" or layout.response == "none":
+    if not roles:
         if population.items:
             raise StratmixError("`items` does not apply to this kind. Delete it.")
         return pl.DataFrame({"data": ["simulated"]})
-    if layout.rows == "trials":
+    if "trial" in roles:
         trials = pl.concat([items] * population.repetitions)
         defaults = {"item": pl.struct(items.columns).rank("dense"), "trial": pl.int_range(1, len(trials) + 1)}
         return trials.with_columns(**{name: value for name, value in defaults.items() if name not in items.columns})
@@ -127,16 +129,15 @@ def _build_trials(layout: DataLayout, population: Population) -> pl.DataFrame:
     return trials.with_columns(pl.concat([items] * population.repetitions))
 
 
-def _build_placeholders(layout: DataLayout, row_count: int) -> list[pl.Series]:
+def _build_placeholders(spec: AnalysisSpec, row_count: int) -> list[pl.Series]:
     """Return valid cells for whatever the family simulates. Numbers are distinct, so that none looks heaped."""
-    if layout.response == "label":
-        assert layout.options, "the config requires `options` for simulation"
+    layout = spec.data_layout
+    if layout.options:  # The config requires them for simulated labels.
         return [pl.Series("response", np.resize(layout.options, row_count))]
     low, high = layout.bounds or (0, 1)
     numbers = np.linspace(low, high, row_count + 2)[1:-1]
     return [
-        pl.Series(name, numbers)
-        for name in (["response"] if layout.response == "number" else layout.numeric_predictors)
+        pl.Series(name, numbers) for name in (["response"] if spec.has_numeric_responses else layout.numeric_predictors)
     ]
 
 

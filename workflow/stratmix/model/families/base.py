@@ -83,6 +83,8 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
             the model (resolution, bounds, options) comes from it, so that the fitted parameters keep their meaning.
     """
 
+    has_responses: ClassVar[bool] = True
+    """False if the data are log likelihoods, which leave nothing to predict."""
     has_local_modes: ClassVar[bool] = False
     """Whether a unit's data say so little that a class can move to other units. The search is then longer."""
     simulation_settings: ClassVar[tuple[str, ...]] = ()
@@ -147,7 +149,7 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
     @cached_property
     def resolution(self) -> float | None:
         """The response scale's step; None if the responses are not numbers."""
-        if self.spec.data_layout.response != "number":
+        if not self.spec.has_numeric_responses:
             return None
         return self.spec.resolution or infer_resolution(self._select_resolution_sample())
 

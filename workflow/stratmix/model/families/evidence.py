@@ -28,6 +28,7 @@ DEFAULT_SEPARATION = 2.0
 class EvidenceFamily(ResponseFamily[EvidenceSpec]):
     """A constant log likelihood for each unit and class. `responses` has the shape (units, classes)."""
 
+    has_responses = False
     simulation_settings = ("separation",)
 
     @property

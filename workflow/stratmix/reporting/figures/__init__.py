@@ -67,7 +67,7 @@ def draw_result_figures(result: AnalysisResult) -> dict[str, StyledFigure]:
 def draw_check_figures(result: AnalysisResult, rng: np.random.Generator) -> dict[str, StyledFigure]:
     """Return the prior and posterior predictive figures, if there are responses, and the family's own figures."""
     figures: dict[str, StyledFigure | None] = {}
-    if result.model.spec.data_layout.response != "none":
+    if result.model.family.has_responses:
         replicates = simulate_plot_replicates(result, rng)
         figures["predictive_paths"] = predictive.draw_predictive_paths(result, replicates)
         figures["predictive_answers"] = predictive.draw_predictive_answers(result, replicates)
