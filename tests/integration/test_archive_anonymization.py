@@ -123,6 +123,22 @@ def test_items_keep_their_order_and_expressions_their_values(tmp_path, settings,
     )
 
 
+def test_named_blocks_get_codes_and_keep_their_order(tmp_path):
+    index = pl.int_range(pl.len()).over("id")
+    frame = simulate_trials().with_columns(run=pl.format("{}_{}", "id", 2 - index // 4), t=index % 4, y=index)
+    data = {"participant": "id", "block": "run", "trial": "t", "response": "y"}
+    settings = {"kind": "judgment", "data": data, "classes": {"rule": {"predict": "t"}}}
+    original = build_model(parse_config({"analyses": {"study": settings}}, tmp_path).models["study"]["main"], frame)
+    unconverged = ModelOutputs("main", tmp_path, original, Fit({}, [], ["R-hat is 2"], {}), None)
+    published = publish_analysis(AnalysisOutputs("study", tmp_path, 1, [unconverged], None), tmp_path)
+    assert list_leaks(published) == []
+
+    zipfile.ZipFile(published.path).extractall(tmp_path)
+    restored = build_model(load_config(tmp_path / "config.yaml").models["study"]["main"])
+    assert restored.family.responses.tolist() == frame["y"].to_list()
+    assert restored.dataset.observations["block"].n_unique() == frame["run"].n_unique()
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [

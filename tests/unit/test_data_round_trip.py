@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from support.trials import JUDGMENT, parse_spec
 
 from stratmix.config.data import Data, DataLayout
-from stratmix.data.cleaning import load_dataset
+from stratmix.config.studies import Population
+from stratmix.data.cleaning import load_dataset, load_new_participants
 from stratmix.data.export import export_dataset, format_csv, write_csv
 from stratmix.data.storage import restore_dataset, save_dataset
+from stratmix.model.simulation_design import build_design
 
 PARTICIPANT, STEP = np.divmod(np.arange(48), 4)
 SIMULATED = pl.DataFrame(
@@ -73,6 +76,74 @@ def test_an_exported_dataset_reads_back_equal(tmp_path, layout, keys, columns):
     assert_frame_equal(reread.units, dataset.units)
     assert_frame_equal(reread.observations.drop("row"), dataset.observations.drop("row"), check_exact=True)
     assert (reread.conditions, reread.studies, reread.times) == (dataset.conditions, dataset.studies, dataset.times)
+
+
+SYMBOL_CASES = {
+    "roles": ({"condition": "format", "within": "half"}, {}, "participant format half trial y"),
+    "crossed": (
+        {"condition": ["format", "site"]},
+        {"formula_columns": ("site",)},
+        "participant format_/_site trial y site",
+    ),
+    "renamed": (
+        {"condition": "site", "rename": {"x": "w", "y": "w"}},
+        {"formula_columns": ("site",)},
+        "participant site condition trial y",
+    ),
+    "roles that are read": (
+        {"condition": "SITE", "rename": {"x": "w"}, "within": "parity"},
+        {"numeric_predictors": ("if(site = 'x', parity, y)",)},
+        "participant SITE condition parity trial y",
+    ),
+    "symbols": ({"condition": "site"}, {"symbols": ("Trial", "participant")}, "participant_ site trial_ y"),
+    "roles with fixed names": ({"condition": "site", "response": "trial"}, {}, "participant site trial_ trial"),
+    "no condition, but a stimulus": ({}, {"numeric_predictors": ("condition",)}, "participant trial y condition"),
+    "no condition, but a symbol": ({"rename": {"all": "A"}}, {"symbols": ("condition",)}, "participant trial y"),
+}
+
+
+@pytest.mark.parametrize(("keys", "layout_keys", "columns"), SYMBOL_CASES.values(), ids=SYMBOL_CASES)
+def test_an_export_with_symbols_keeps_the_column_names(keys, layout_keys, columns):
+    data = Data(**{"participant": "id", "trial": "step", "response": "y"} | keys)
+    layout = DataLayout("trials", **{"symbols": ("rate",)} | layout_keys)
+    dataset = load_dataset(data, layout, SIMULATED.with_columns(trial="y"))
+    frame, section = export_dataset(dataset, data, layout)
+    assert frame.columns == [name.replace("_/_", " / ") for name in columns.split()]
+    reread = load_dataset(section, layout, frame)
+    assert (reread.column_names, reread.conditions) == (dataset.column_names, dataset.conditions)
+    assert_frame_equal(reread.participants, dataset.participants, check_exact=True)
+    assert_frame_equal(reread.observations.drop("row"), dataset.observations.drop("row"), check_exact=True)
+
+
+def test_a_variable_keeps_a_name_that_it_shares_with_a_transformed_response():
+    data = Data(participant="id", response="y", transform="log")
+    layout = DataLayout("trials", numeric_predictors=("y",), symbols=("rate",))
+    dataset = load_dataset(data, layout, SIMULATED)
+    frame, section = export_dataset(dataset, data, layout)
+    assert_frame_equal(load_dataset(section, layout, frame).observations.drop("row"), dataset.observations.drop("row"))
+
+
+def test_column_names_are_those_of_the_fitted_config():
+    data = Data(participant="id", condition=["format", "condition"], within="half", response="y")
+    dataset = load_dataset(data, layout := DataLayout("trials"), SIMULATED)
+    new = load_new_participants(data, layout, dataset, SIMULATED, dataset.arms[0])
+    expected = {"condition": "format / condition", "level": "half", "response": "y"}
+    assert dataset.column_names == new.column_names == expected
+    assert load_dataset(Data(participant="id", response="y"), layout, SIMULATED).column_names == {
+        "condition": "condition",
+        "response": "y",
+    }
+
+
+@pytest.mark.parametrize("response", ["rating", "trial"])
+def test_a_design_with_symbols_keeps_the_response_name_of_its_template(monkeypatch, response):
+    spec = parse_spec(JUDGMENT, data={"participant": "id", "trial": "step", "response": response})
+    monkeypatch.setattr(type(spec), "data_layout", layout := DataLayout("trials", symbols=("rate",)))
+    template = load_dataset(spec.data, layout, SIMULATED.rename({"time": response}))
+    participants = pl.DataFrame({"condition": ["A", "A"]})
+    design, data = build_design(spec, Population(), participants, ["A"], np.random.default_rng(0), template)
+    assert design.column_names["response"] == data.response == response
+    assert design.times == template.times
 
 
 @pytest.mark.parametrize("case", ["wide", "choices", "evidence"])

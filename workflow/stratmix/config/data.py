@@ -69,6 +69,8 @@ class DataLayout:
     """Participant-level numbers, which may be missing."""
     repeated_id_advice: str = ""
     """Appended to the error for a repeated participant id."""
+    symbols: tuple[str, ...] = ()
+    """The names of parameters and states. If there are any, formulas may name the `Dataset.column_names` too."""
 
     @property
     def column_candidates(self) -> list[str]:
@@ -127,6 +129,8 @@ class Data(Section):
     """The column that identifies the stimulus; for trajectories, each participant has one trajectory per item."""
     trial: str | None = None
     """The column of trial numbers, which classes that switch need."""
+    block: str | None = None
+    """Choices and judgments: the column of blocks. `trial` then need only be unique within a block."""
     count: str | None = None
     """Choices: the column that says how many trials a row stands for."""
     within: str | None = None
@@ -152,7 +156,7 @@ class Data(Section):
     def columns(self) -> list[str]:
         """Every column that this section names."""
         roles = [self.participant, *self.condition_columns, self.study, self.time, self.response]
-        roles += [self.item, self.trial, self.count, self.within, *(self.responses or [])]
+        roles += [self.item, self.trial, self.block, self.count, self.within, *(self.responses or [])]
         return [name for name in [*roles, *self.select, *self.keep, *self.drop] if name]
 
     @field_validator("encoding")

@@ -84,7 +84,7 @@ def _select_row_filters(table: Table, data: Data) -> dict[str, Any]:
 
 
 def align_dataset(new: Dataset, reference: Dataset, source: str) -> Dataset:
-    """Return `new` with the arms, levels and factor levels of `reference`. Its new studies follow the fitted ones."""
+    """Return `new` with the arms, levels, factor levels and column names of `reference`, and any new studies last."""
     spellings = match_labels(new.studies, reference.studies)
     new_studies = [spellings.get(study, study) for study in new.studies]
     studies = list(dict.fromkeys([*reference.studies, *new_studies])) if new.studies else []
@@ -111,6 +111,7 @@ def align_dataset(new: Dataset, reference: Dataset, source: str) -> Dataset:
         arms=reference.arms,
         levels=reference.levels,
         studies=studies,
+        column_names=reference.column_names,
     )
 
 

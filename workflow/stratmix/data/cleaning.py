@@ -9,7 +9,7 @@ from stratmix.config.data import Data, DataLayout
 from stratmix.data import limits
 from stratmix.data.alignment import adapt_data_section, adapt_file_settings, align_dataset
 from stratmix.data.conditions import order_levels, refuse_similar_conditions
-from stratmix.data.dataset import VARIABLE_PREFIX, Dataset
+from stratmix.data.dataset import LABEL_SEPARATOR, VARIABLE_PREFIX, Dataset
 from stratmix.data.filters import apply_selection
 from stratmix.data.labels import encode_labels, list_distinct, require_labels
 from stratmix.data.layouts import get_row_layout
@@ -27,6 +27,11 @@ def load_dataset(data: Data, layout: DataLayout, frame: Any = None) -> Dataset:
     """Read and clean `data.path`, or a pandas or polars `frame` instead. Everyone left out is in `excluded`."""
     if layout.response in RESPONSE_READERS and not (data.responses or data.response):
         raise StratmixError("The config names no responses. Give data.responses or data.response.")
+    if data.block and "block" not in get_row_layout(layout).roles:
+        raise StratmixError(
+            "data.block applies to choices and judgments only. Delete it; "
+            f"for a class in each block, give `within: {data.block}`."
+        )
     limits.TIMES.enforce("data.responses", len(data.responses or []), "List fewer columns.")
     return clean_table(read_table(data, layout, frame), data, layout)
 
@@ -87,6 +92,7 @@ def clean_table(table: Table, data: Data, layout: DataLayout, is_fitted: bool = 
         excluded=_list_excluded(roster),
         rows_read=len(table),
         simulated=data.simulated,
+        column_names=_list_column_names(data),
     )
     row_layout = get_row_layout(layout)
     row_layout.enforce_limits(dataset, table.source)
@@ -140,7 +146,8 @@ def _build_observations(
     cells: pl.DataFrame, table: Table, data: Data, layout: DataLayout, notes: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return `Dataset.units` and `Dataset.observations`."""
-    cells = cells.sort("participant", "level", *get_row_layout(layout).sort_keys, maintain_order=True)
+    sort_keys = [key for key in get_row_layout(layout).sort_keys if key in cells.columns]
+    cells = cells.sort("participant", "level", *sort_keys, maintain_order=True)
     units = cells.select("participant", "level").unique(maintain_order=True)
     rows = table.select_rows(cells["row"].to_numpy())
     has_labels = cells.schema.get("response") == pl.String
@@ -151,9 +158,15 @@ def _build_observations(
         "item",
         "time",
         "count",
-        pl.selectors.by_name("response", require_all=False),
+        pl.selectors.by_name("block", "response", require_all=False),
     )
     return units, observations.with_columns(**read_predictors(rows, data, layout, options, notes))
+
+
+def _list_column_names(data: Data) -> dict[str, str]:
+    condition = LABEL_SEPARATOR.join(data.condition_columns) or "condition"
+    names = {"condition": condition, "level": data.within, "response": data.response}
+    return {role: name for role, name in names.items() if name}
 
 
 def _list_excluded(roster: Roster) -> list[tuple[str, str]]:

@@ -27,12 +27,13 @@ class Dataset:
     units: pl.DataFrame
     """One row for each participant and level, sorted by those: `participant` and `level` (0 without levels)."""
     observations: pl.DataFrame
-    """One row for each response that is not missing, sorted by unit, item and time; trials by unit and time.
+    """One row for each response that is not missing, sorted by unit, item and time; trials by unit, block and time.
 
     `unit`; `row` (its number in the file, for errors); `item` (text, "" without `data.item`); `time` (Float64: the
     time or the trial number, 0 without either); `count` (Int64, 1 without `data.count`); `response` (Float64, or text
     for labels; absent if the layout has no response). `predictor:TEXT` holds each numeric predictor of the layout,
-    `label:TEXT` each label predictor, and `variable:NAME` each column of the file that they refer to.
+    `label:TEXT` each label predictor, and `variable:NAME` each column of the file that they refer to. Only with
+    `data.block` is there `block` (text).
     """
     arms: list[str]
     """The between-participant conditions."""
@@ -48,6 +49,11 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     """How the file was read. Published too: no ids, cells or paths."""
     simulated: bool = False
+    column_names: dict[str, str] = field(default_factory=dict)
+    """The config's name for the column of each role: `condition` and, if it names them, `level` and `response`.
+
+    Crossed conditions join their columns with `LABEL_SEPARATOR`. Without any, the name is "condition".
+    """
 
     @property
     def level_count(self) -> int:
@@ -77,6 +83,14 @@ class Dataset:
     def observation_unit(self) -> np.ndarray:
         """Each observation's row of `units`."""
         return self.observations["unit"].to_numpy()
+
+    @cached_property
+    def observation_time(self) -> np.ndarray:
+        """Each observation's `time`. With blocks, it is the trial's position among its unit's, from 1."""
+        if "block" not in self.observations.columns:
+            return self.observations["time"].to_numpy()
+        trial_index = self.observations.select(pl.struct("unit", "block", "time").rle_id()).to_series().to_numpy()
+        return trial_index - trial_index[np.searchsorted(self.observation_unit, self.observation_unit)] + 1.0
 
     @property
     def condition_sizes(self) -> np.ndarray:

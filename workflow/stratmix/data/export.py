@@ -1,6 +1,7 @@
 """A dataset as a plain CSV file."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,54 @@ def write_csv(frame: pl.DataFrame, path: Path) -> None:
         _escape_frame(frame).write_csv(file)
 
 
+@dataclass
+class _ExportColumns:
+    """The columns of an export, under names that keep the meaning of the config's expressions."""
+
+    variables: dict[str, pl.Series]
+    """The columns that the expressions refer to by name."""
+    symbols: tuple[str, ...]
+    role_names: dict[str, str]
+    """The `Dataset.column_names` to keep."""
+    added: dict[str, pl.Series] = field(default_factory=dict)
+
+    def add_fixed(self, name: str, values: pl.Series) -> str:
+        """Add a column, and return `name` with underscores appended until no variable, symbol or role has it."""
+        reserved = set(map(normalize_label, [*self.symbols, *self.role_names.values(), *self.added]))
+        while normalize_label(name) in reserved or any(
+            other != name or not _is_equal(self.variables[other], values) for other in self._find_variables(name)
+        ):
+            name += "_"
+        self.added[name] = values
+        return name
+
+    def add_role(self, role: str, default_name: str, values: pl.Series, derived: pl.Series | None = None) -> str:
+        """Add the column of a role, and return its name: that in `role_names`, or else `default_name`.
+
+        A variable of that name comes from the same column of the file. It holds `values` as they were spelt, or
+        `derived`, which the reader computes from them. If it holds others, such as the codes of value labels, it
+        keeps the name.
+        """
+        if not (name := self.role_names.get(role)):
+            return self.add_fixed(default_name, values)
+        found = self._find_variables(name)
+        raw = [other for other in found if derived is None or not _is_equal(self.variables[other], derived)]
+        if not all(_is_equivalent(self.variables[other], values) for other in raw):
+            return self.add_fixed(name, values)
+        self.added[name] = self.variables[raw[0]] if raw else values
+        self.variables = {other: each for other, each in self.variables.items() if other not in found}
+        return name
+
+    def to_frame(self) -> pl.DataFrame:
+        """Return the added columns, followed by the other variables."""
+        return pl.DataFrame(
+            self.added | {name: each for name, each in self.variables.items() if name not in self.added}
+        )
+
+    def _find_variables(self, name: str) -> list[str]:
+        return [other for other in self.variables if normalize_label(other) == normalize_label(name)]
+
+
 def export_dataset(
     dataset: Dataset, data: Data | None, layout: DataLayout, extra_columns: Mapping[str, Sequence[Any]] | None = None
 ) -> tuple[pl.DataFrame, Data]:
@@ -55,7 +104,7 @@ def export_dataset(
     Args:
         dataset: What to export.
         data: The section that it was read with, for its time unit and for whether it has trial numbers.
-        layout: The layout that it was read with.
+        layout: The layout that it was read with. If it has `symbols`, the `dataset.column_names` are kept.
         extra_columns: Name -> one value for each unit, such as the true classes of simulated data.
     """
     observations, row_layout = dataset.observations, get_row_layout(layout)
@@ -68,30 +117,17 @@ def export_dataset(
         for name in frame.columns
         if name.startswith(VARIABLE_PREFIX)
     }
-    columns: dict[str, pl.Series] = {}
-
-    def add_column(name: str, values: pl.Series) -> str:
-        """The config's expressions refer to the variables by name, so a fixed column yields its name to them."""
-        while any(
-            normalize_label(other) == normalize_label(name) and not (other == name and _is_equal(variable, values))
-            for other, variable in variables.items()
-        ):
-            name += "_"
-        columns[name] = values
-        return name
+    columns = _ExportColumns(variables, layout.symbols, dataset.column_names if layout.symbols else {})
+    add_column = columns.add_fixed
 
     section: dict[str, Any] = {"participant": add_column("participant", participants["id"])}
     if dataset.studies:
         section["study"] = add_column("study", pl.Series(dataset.studies).gather(participants["study"]))
     arms = pl.Series(dataset.arms).gather(participants["arm"])
-    if "recorded_as" in participants.columns:
-        section["condition"] = add_column("recorded_as", participants["recorded_as"])
-        section["rename"] = dict(
-            pl.DataFrame({"old": participants["recorded_as"], "new": arms}).unique().sort("old").rows()
-        )
-    section.setdefault("condition", add_column("condition", arms))
+    section |= _add_conditions(columns, participants, arms, has_condition=not data or bool(data.condition))
     if dataset.levels:
-        section["within"] = add_column("level", pl.Series(dataset.levels).gather(dataset.units["level"].gather(unit)))
+        levels = pl.Series(dataset.levels).gather(dataset.units["level"].gather(unit))
+        section["within"] = columns.add_role("level", "level", levels)
         section["levels"] = dataset.levels
     if dataset.simulated:
         add_column("data", pl.repeat("simulated", len(unit), eager=True))
@@ -109,6 +145,8 @@ def export_dataset(
     else:
         if (observations["item"] != "").any():
             section["item"] = add_column("item", observations["item"])
+        if "block" in observations.columns:
+            section["block"] = add_column("block", observations["block"])
         if "time" in row_layout.roles:
             section["time"] = add_column("time", observations["time"])
         elif (data and data.trial) or (observations["time"] != 0).any():
@@ -116,9 +154,9 @@ def export_dataset(
         if (data and data.count) or (observations["count"] != 1).any():
             section["count"] = add_column("count", observations["count"])
         if "response" in observations.columns:
-            section["response"] = add_column("answer", observations["response"])
+            section["response"] = columns.add_role("response", "answer", observations["response"])
 
-    frame = pl.DataFrame(columns | {name: values for name, values in variables.items() if name not in columns})
+    frame = columns.to_frame()
     if "time" in section:
         frame = _append_unanswered_times(frame, dataset, section)
     return frame, Data(
@@ -132,9 +170,35 @@ def export_dataset(
     )
 
 
+def _add_conditions(
+    columns: _ExportColumns, participants: pl.DataFrame, arms: pl.Series, has_condition: bool
+) -> dict[str, Any]:
+    """Add the conditions as recorded and as analysed, and return the keys of `data` that read them."""
+    keys: dict[str, Any] = {}
+    recorded = participants.get_column("recorded_as", default=None)
+    if recorded is not None:
+        keys["rename"] = dict(pl.DataFrame({"old": recorded, "new": arms}).unique().sort("old").rows())
+    if columns.role_names and not has_condition:
+        return keys  # No column has the default name, which a variable or a symbol may therefore have.
+    if recorded is None:
+        return {"condition": columns.add_role("condition", "condition", arms)}
+    keys["condition"] = columns.add_role("condition", "recorded_as", recorded, derived=arms)
+    columns.add_fixed("condition", arms)
+    return keys
+
+
+def _format_labels(values: pl.Series) -> pl.Series:
+    return format_numbers(values) if values.dtype == pl.Float64 else values.cast(pl.String)
+
+
 def _is_equal(first: pl.Series, second: pl.Series) -> bool:
-    texts = (format_numbers(x) if x.dtype == pl.Float64 else x.cast(pl.String) for x in (first, second))
-    return next(texts).equals(next(texts))
+    return _format_labels(first).equals(_format_labels(second))
+
+
+def _is_equivalent(first: pl.Series, second: pl.Series) -> bool:
+    """Return whether two columns differ only in the spelling of their labels."""
+    pairs = pl.DataFrame({"first": _format_labels(first), "second": _format_labels(second)}).fill_null("").unique()
+    return all(normalize_label(one) == normalize_label(other) for one, other in pairs.iter_rows())
 
 
 def _narrow_to_integers(values: pl.Series) -> pl.Series:

@@ -16,7 +16,7 @@ class RowLayout:
     roles: ClassVar[tuple[str, ...]] = ()
     """The keys of `data` that describe a unit's rows."""
     sort_keys: ClassVar[tuple[str, ...]] = ("time",)
-    """The columns that order a unit's observations."""
+    """The columns of `read_responses` that order a unit's observations, where they exist."""
     repeated_id_advice: ClassVar[str] = ""
 
     def allows_repeated_ids(self, data: Data) -> bool:
@@ -33,7 +33,8 @@ class RowLayout:
 class TrialRows(RowLayout):
     """Any number of trials for each unit."""
 
-    roles = ("item", "trial", "count")
+    roles = ("item", "block", "trial", "count")
+    sort_keys = ("block_rank", "time")
 
     def allows_repeated_ids(self, data: Data) -> bool:
         return not data.responses

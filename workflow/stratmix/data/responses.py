@@ -21,7 +21,7 @@ def read_responses(roster: Roster, data: Data, layout: DataLayout, notes: list[s
     """Return one row for each response cell that has a time, including the missing ones.
 
     The columns are those of `roster.rows`, and `item`, `time`, `count`, `is_given` and, if the layout has one,
-    `response`.
+    `response`. With `data.block` there are also `block`, and `block_rank`, which orders a unit's blocks.
     """
     table = roster.table
     item = table.read_labels(data.item, "data.item") if data.item else pl.lit("")
@@ -35,7 +35,10 @@ def read_responses(roster: Roster, data: Data, layout: DataLayout, notes: list[s
     else:
         frame = frame.with_columns(is_given=pl.lit(True))
 
-    for column, key in ((data.item, "item"), (data.within, "level")):
+    if data.block:
+        blocks = canonicalize_labels(table.read_labels(data.block, "data.block"))
+        frame = frame.with_columns(block=blocks.set(find_missing_labels(blocks), ""))
+    for column, key in ((data.item, "item"), (data.block, "block"), (data.within, "level")):
         if column and (index := find_first(frame["is_given"] & (frame[key] == ""))) is not None:
             problem = f"in column '{column}', the response has no {key}. Fill it in, or filter out the row."
             raise table.build_error(index % len(table), problem)
@@ -43,7 +46,18 @@ def read_responses(roster: Roster, data: Data, layout: DataLayout, notes: list[s
         frame = frame.with_columns(count=_read_counts(table, data, frame["is_given"], notes))
     if data.time or (data.trial and not data.responses):
         frame = _add_times(frame, roster, data, notes)
-    return frame.filter(pl.col("count") > 0) if data.count else frame
+    if data.count:
+        frame = frame.filter(pl.col("count") > 0)
+    return frame.with_columns(block_rank=_rank_blocks(frame)) if data.block else frame
+
+
+def _rank_blocks(frame: pl.DataFrame) -> pl.Expr:
+    """Return the blocks' order: increasing if all are numbers, and otherwise as they first appear in each unit."""
+    first_row = pl.col("row").min().over("participant", "level", "block")
+    number = pl.col("block").cast(pl.Float64, strict=False)
+    if frame.filter("is_given").select(number).to_series().has_nulls():
+        return first_row
+    return pl.struct(number, first_row).rank("dense")  # `first_row` keeps the blocks 01 and 1 apart.
 
 
 def _get_response_columns(table: Table, data: Data) -> tuple[list[str], str]:
@@ -127,9 +141,12 @@ def _add_times(frame: pl.DataFrame, roster: Roster, data: Data, notes: list[str]
     frame = frame.with_columns(time=times).with_row_index().drop_nulls("time")
     # Counts of different responses to one trial are separate rows.
     keys = ["participant", "time", *(["level"] if data.within else []), *(["response"] if data.count else [])]
-    if repeated := find_repeated_key(frame.select(*keys, *(["item"] if data.time and data.item else []))):
-        first, second = (frame["index"][index] for index in repeated)
-        advice = "data.item" if data.time else "data.within"
+    keys += ["item"] if data.time and data.item else []
+    # A row without a block has no response, and is no trial of any block.
+    rows = frame.filter(pl.col("block") != "") if data.block else frame
+    if repeated := find_repeated_key(rows.select(*keys, *(["block"] if data.block else []))):
+        first, second = (rows["index"][index] for index in repeated)
+        advice = "data.item" if data.time else "data.block or data.within"
         raise table.build_error(
             second,
             f"the participant {roster.get_id(second)!r} has {key} {times[second]:g} in {table.describe_row(first)} "

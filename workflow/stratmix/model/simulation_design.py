@@ -1,5 +1,7 @@
 """The design of a simulated study: a raw frame with placeholder responses, read like a user's file."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -8,6 +10,7 @@ from stratmix.config.data import Data, DataLayout
 from stratmix.config.studies import Population
 from stratmix.data.cleaning import load_dataset
 from stratmix.data.dataset import LABEL_SEPARATOR, VARIABLE_PREFIX, Dataset
+from stratmix.data.labels import normalize_label
 from stratmix.data.layouts import get_row_layout
 from stratmix.errors import StratmixError
 
@@ -61,16 +64,17 @@ def build_design(
     if population.levels:
         frame = frame.join(pl.DataFrame({"level": population.levels}), how="cross", maintain_order="left_right")
     if template:
-        trials = _extract_trials(template)
+        trials, keys = _extract_trials(template, layout, frame.columns)
         frame = frame.with_columns(pl.Series(TEMPLATE_INDEX, rng.integers(len(template.units), size=len(frame))))
         frame = frame.drop(set(trials.columns) - {TEMPLATE_INDEX}, strict=False)
         frame = frame.join(trials, TEMPLATE_INDEX, maintain_order="left_right").drop(TEMPLATE_INDEX)
     else:
-        frame = frame.join(_build_trials(layout, population), how="cross", maintain_order="left_right")
+        trials = _build_trials(layout, population)
+        keys = {role: role for role in get_row_layout(layout).roles if role in trials.columns}
+        frame = frame.join(trials, how="cross", maintain_order="left_right")
         frame = frame.with_columns(_build_placeholders(spec, len(frame)))
 
-    roles = get_row_layout(layout).roles
-    keys: dict = {role: role for role in ["study", "response", *roles] if role in frame.columns}
+    keys |= {role: role for role in ("study", "response") if role in frame.columns and role not in keys}
     keys |= {"condition": factors[0] if len(factors) == 1 else factors}
     if "recorded_as" in frame.columns and factors == ["condition"]:
         keys |= {
@@ -85,7 +89,9 @@ def build_design(
         label_predictors=(*layout.label_predictors, *(c for c in population.items if c not in layout.label_predictors)),
         outcome_columns=tuple(column for column in population.covariates if column not in layout.formula_columns),
     )
-    return load_dataset(data, layout, frame), data
+    dataset = load_dataset(data, layout, frame)
+    # With samples, `data.condition` is the column of their arms, which is no factor's name.
+    return dataset.__replace__(column_names=dataset.column_names | {"condition": LABEL_SEPARATOR.join(factors)}), data
 
 
 def _validate_columns(layout: DataLayout, population: Population, factors: list[str]) -> None:
@@ -114,7 +120,10 @@ def _build_trials(layout: DataLayout, population: Population) -> pl.DataFrame:
         return pl.DataFrame({"data": ["simulated"]})
     if "trial" in roles:
         trials = pl.concat([items] * population.repetitions)
-        defaults = {"item": pl.struct(items.columns).rank("dense"), "trial": pl.int_range(1, len(trials) + 1)}
+        trial = pl.int_range(1, pl.len() + 1)
+        if "block" in items.columns:
+            trial = trial.over("block")
+        defaults = {"item": pl.struct(items.columns).rank("dense"), "trial": trial}
         return trials.with_columns(**{name: value for name, value in defaults.items() if name not in items.columns})
 
     times = population.times or []
@@ -141,17 +150,38 @@ def _build_placeholders(spec: AnalysisSpec, row_count: int) -> list[pl.Series]:
     ]
 
 
-def _extract_trials(template: Dataset) -> pl.DataFrame:
-    """Return the template's observations under the column names of a raw file. Its responses are the placeholders."""
+def _extract_trials(
+    template: Dataset, layout: DataLayout, design_columns: list[str]
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """Return the template's observations as the columns of a raw file, and the keys of `data` that name those.
+
+    Its responses are the placeholders. `design_columns` are those that the file has for each unit.
+    """
     observations = template.observations
-    columns = {TEMPLATE_INDEX: pl.col("unit"), "response": pl.col("response")}
-    if (observations["item"] != "").any():
-        columns["item"] = pl.col("item")
-    if (observations["time"] != 0).any():
-        columns["trial"] = pl.col("time")
-    if (observations["count"] != 1).any():
-        columns["count"] = pl.col("count")
-    stimuli = [name for name in observations.columns if name.startswith(VARIABLE_PREFIX)]
-    return observations.select(
-        **columns | {name.removeprefix(VARIABLE_PREFIX): pl.nth(observations.columns.index(name)) for name in stimuli}
-    )
+    stimuli = {
+        values.name.removeprefix(VARIABLE_PREFIX): values
+        for values in observations
+        if values.name.startswith(VARIABLE_PREFIX)
+    }
+    roles = {"response": observations["response"]}
+    for role, column, default in (
+        ("item", "item", ""),
+        ("block", "block", ""),
+        ("trial", "time", 0),
+        ("count", "count", 1),
+    ):
+        if column in observations.columns and (observations[column] != default).any():
+            roles[role] = observations[column]
+    keys = {}
+    if layout.symbols:  # A formula may name the response.
+        keys["response"] = name = template.column_names["response"]
+        if normalize_label(name) in map(normalize_label, design_columns):
+            raise StratmixError(f"the name of data.response, '{name}', is in use in the simulated data. Rename it.")
+    reserved = set(map(normalize_label, [*stimuli, *design_columns, *layout.symbols, *keys.values()]))
+    for role in roles:
+        name = role
+        while normalize_label(name) in reserved:
+            name += "_"
+        keys.setdefault(role, name)
+    columns = {keys[role]: values for role, values in roles.items()}
+    return pl.DataFrame({TEMPLATE_INDEX: observations["unit"]} | columns | stimuli), keys

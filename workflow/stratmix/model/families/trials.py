@@ -26,7 +26,7 @@ class Splits:
     stop: np.ndarray
     """The index after the unit's last observation."""
     time: np.ndarray
-    """The trial number at `split`; NaN without a switch."""
+    """`Dataset.observation_time` at `split`; NaN without a switch."""
 
     @property
     def log_prior(self) -> np.ndarray:
@@ -39,7 +39,7 @@ class Splits:
 
 def list_splits(dataset: Dataset, has_switch: bool) -> Splits:
     """Return a split before each of a unit's trials but the first if `has_switch`, and otherwise one for each unit."""
-    unit, time = dataset.observation_unit, dataset.observations["time"].to_numpy()
+    unit, time = dataset.observation_unit, dataset.observation_time
     edges = np.searchsorted(unit, np.arange(len(dataset.units) + 1))
     rows = np.flatnonzero((np.diff(unit) == 0) & (np.diff(time) > 0)) + 1 if has_switch else np.empty(0, int)
     undivided = np.flatnonzero(np.bincount(unit[rows], minlength=len(dataset.units)) == 0)

@@ -19,7 +19,7 @@ GROUPING_KEY = "saturated_by"
 
 
 def encode_identifiers(models: list[MixtureModel]) -> list[MixtureModel]:
-    """Return an analysis's models with codes for items, and a column for each expression that reads private text.
+    """Return an analysis's models with codes for items and blocks, and a column for each expression of private text.
 
     Such an expression may quote that text, or depend on its order or its digits, so it cannot read the codes.
     """
@@ -37,7 +37,7 @@ def encode_identifiers(models: list[MixtureModel]) -> list[MixtureModel]:
         names[text] = f"expression_{number}"
         while names[text] in variables:
             names[text] += "_"
-    items = [model.dataset.observations["item"] for model in models if _has_text_items(model.dataset)]
+    items = [model.dataset.observations["item"] for model in models if _has_text(model.dataset, "item")]
     item_codes = _assign_ordered_codes(pl.concat(items), "item") if items else {}
     return [_encode_model(model, names, private_columns, item_codes) for model in models]
 
@@ -47,8 +47,11 @@ def _encode_model(
 ) -> MixtureModel:
     """`names` maps each expression to the column that replaces it."""
     observations, predictors = model.dataset.observations, _map_predictor_columns(model)
-    if _has_text_items(model.dataset):
+    if _has_text(model.dataset, "item"):
         observations = observations.with_columns(pl.col("item").replace_strict(item_codes))
+    if _has_text(model.dataset, "block"):  # A block's name, such as that of its file, may hold the participant's id.
+        codes = _assign_ordered_codes(observations["block"], "block")
+        observations = observations.with_columns(pl.col("block").replace_strict(codes))
     read_columns = {name for text, columns in predictors.items() if text not in names for name in columns}
     unread_columns = {name for columns in predictors.values() for name in columns} - read_columns
     observations = observations.drop(VARIABLE_PREFIX + name for name in unread_columns)
@@ -71,7 +74,7 @@ def _encode_model(
 def _list_private_columns(model: MixtureModel) -> list[str]:
     """Return the columns of ids and of text items, and those that the classes read and that may hold a path."""
     observations, data = model.dataset.observations, model.spec.data
-    roles = [data.participant, data.item if _has_text_items(model.dataset) else None] if data else []
+    roles = [data.participant, data.item if _has_text(model.dataset, "item") else None] if data else []
     with_separators = [
         values.name.removeprefix(VARIABLE_PREFIX)
         for values in observations.select(pl.selectors.starts_with(VARIABLE_PREFIX) & pl.selectors.string())
@@ -100,9 +103,10 @@ def _list_class_keys(model: MixtureModel, text: str) -> set[str]:
     return {key for each in definitions for key, value in each if value == text and key not in ("before", "after")}
 
 
-def _has_text_items(dataset: Dataset) -> bool:
-    items = dataset.observations["item"].unique()
-    return items.filter(items != "").cast(pl.Float64, strict=False).has_nulls()
+def _has_text(dataset: Dataset, column: str) -> bool:
+    """Return whether the observations have `column`, with a label that is not a number."""
+    labels = dataset.observations.get_column(column, default=pl.Series([""])).unique()
+    return labels.filter(labels != "").cast(pl.Float64, strict=False).has_nulls()
 
 
 def _assign_ordered_codes(labels: pl.Series, prefix: str) -> dict[str, str]:

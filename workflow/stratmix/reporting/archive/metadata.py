@@ -53,6 +53,7 @@ ROLE_DESCRIPTIONS = {
     "study": "The study that the participant was in.",
     "within": "The within-participant level.",
     "item": "The stimulus: its number, or a code in place of its name.",
+    "block": "The block of trials: its number, or a code in place of its name.",
     "time": "The time of the response.",
     "trial": "The trial's number.",
     "count": "The number of trials that the row stands for.",
@@ -108,7 +109,10 @@ def describe_archive(analyses: list[AnalysisOutputs], data_files: list[DataFile]
 def _describe_columns(file: DataFile) -> dict[str, str]:
     """Return each column's name, as written in the file, and its description."""
     section, layout = file.section, file.layout
-    known = COLUMN_DESCRIPTIONS | dict.fromkeys(layout.formula_columns, "A predictor of class membership.")
+    known = dict(COLUMN_DESCRIPTIONS)
+    for name in section.condition_columns:
+        known[name] = COLUMN_DESCRIPTIONS["recorded_as" if section.rename else "condition"]
+    known |= dict.fromkeys(layout.formula_columns, "A predictor of class membership.")
     known |= dict.fromkeys(layout.outcome_columns, "An outcome whose mean is estimated in each class.")
     known |= {getattr(section, role): text for role, text in ROLE_DESCRIPTIONS.items()}
     for name, time in zip(section.responses or [], section.times or [], strict=True):

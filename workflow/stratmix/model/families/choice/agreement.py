@@ -68,7 +68,7 @@ class Agreement:
         variance = expected * (1 - np.nan_to_num(best))[cell_unit]
         pearson = np.square(followed - expected) / np.where(variance > 0, variance, np.inf)
         statistics = {"Dispersion of errors across items": TestStatistic(self._divide_unit_sums(pearson, variance > 0))}
-        if design.dataset.observations["time"].n_unique() > 1:
+        if np.ptp(design.dataset.observation_time) > 0:
             late_followed, late_total = (
                 array[own_cells] for array in self._count_cells(responses * self._is_late[:, None])
             )
