@@ -370,6 +370,25 @@ def test_plan_and_calibrate_targets_and_an_edited_style(project, tmp_path):
 
 
 @slow
+def test_recover_target_reruns_only_its_own_jobs(project):
+    project.update_config(recovery={"replicates": 2, "batch": 2})
+    assert project.list_rerun_jobs("all", "recover") == {"main/recovery-0-2", "main/write_recovery", "recover"}
+    project.update_config(recovery={"replicates": 3})
+    assert project.list_rerun_jobs("recover") == {"main/recovery-2-3", "main/write_recovery", "recover"}
+    rows = read_rows(project.main_directory / "confusion.csv")
+    assert sum(int(row["count"]) for row in rows) == 3 * 40 and rows[0]["data"] == "simulated"
+    (line,) = project.run_workflow("recover").stdout.splitlines()
+    assert "0 of 3 replicates did not converge" in line
+
+    project.update_config(**NONCONVERGENT_SAMPLER)
+    assert "needs a converged fit" in project.run_workflow("recover", expect_failure=True).stderr
+    assert not any((project.main_directory / name).exists() for name in paths.RECOVERY_FILES)
+    project.update_config(recovery={"truth": "prior"}, sampler={"draws": 21})
+    assert "main/fit" not in project.list_rerun_jobs("recover")
+    assert all((project.main_directory / name).exists() for name in paths.RECOVERY_FILES)
+
+
+@slow
 def test_archive_of_simulated_data_reruns_and_its_own_sources_give_its_tables(new_project, tmp_path):
     arms = SPECIAL_LABELS[:2]
     counts = dict(zip(arms, [{"low": 8, "high": 12}, {"low": 12, "high": 8}], strict=True))

@@ -2,6 +2,7 @@ import re
 import sys
 from pathlib import Path
 
+from stratmix.config.studies import MAX_DEFAULT_RECOVERY_PARTICIPANTS
 from stratmix.pipeline import dependencies, paths
 from stratmix.pipeline.dependencies import hash_layer
 from stratmix.pipeline.paths import join_paths
@@ -139,6 +140,17 @@ def list_calibration_batches(wildcards):
     return [f"{wildcards.analysis}/{wildcards.model}/work/calibration-{batch}.json" for batch in ranges]
 
 
+def list_recovery_batches(wildcards):
+    settings = pipeline.get_spec(wildcards).recovery
+    ranges = list_batch_ranges(settings.replicates, settings.batch)
+    return [f"{wildcards.analysis}/{wildcards.model}/work/recovery-{batch}.json" for batch in ranges]
+
+
+def list_recovery_fit(wildcards):
+    needs_fit = pipeline.get_spec(wildcards).recovery.truth == "fit"
+    return [f"{wildcards.analysis}/{wildcards.model}/{paths.FIT}"] if needs_fit else []
+
+
 def list_planning_batches(wildcards):
     settings = pipeline.get_spec(wildcards).planning
     ranges = list_batch_ranges(settings.studies, settings.batch)
@@ -156,6 +168,11 @@ def list_planning_files(wildcards):
 
 def estimate_calibration_minutes(wildcards, attempt):
     participant_count = 2 * pipeline.get_spec(wildcards).calibration.participants
+    return attempt * (15 + (int(wildcards.stop) - int(wildcards.start)) * participant_count // 50)
+
+
+def estimate_recovery_minutes(wildcards, attempt):
+    participant_count = 2 * (pipeline.get_spec(wildcards).recovery.participants or MAX_DEFAULT_RECOVERY_PARTICIPANTS)
     return attempt * (15 + (int(wildcards.stop) - int(wildcards.start)) * participant_count // 50)
 
 

@@ -47,6 +47,56 @@ rule write_calibration:
         pipeline.run_step("studies:write_calibration", wildcards, input, output, log, threads)
 
 
+rule recover:
+    """Model and parameter recovery of each main model, with the data's own trials."""
+    input:
+        verdicts=expand(f"{MAIN}/{paths.RECOVERY_SUMMARY}", analysis=pipeline.fitted_analyses),
+        files=expand(join_paths(MAIN, paths.RECOVERY_FILES), analysis=pipeline.fitted_analyses),
+    log:
+        "logs/recover.log",
+    localrule: True
+    run:
+        pipeline.run_step("studies:report_verdicts", wildcards, input, output, log, threads)
+
+
+rule recovery_batch:
+    """Replicates that are simulated from known classes and parameters, and fitted."""
+    input:
+        model=f"{MODEL}/{paths.MODEL}",
+        fit=list_recovery_fit,
+        program=get_program,
+    output:
+        batch="{analysis}/{model}/work/recovery-{start}-{stop}.json",
+    log:
+        "logs/{analysis}/{model}/recovery-{start}-{stop}.log",
+    resources:
+        mem_mb=scale_resource(1500, 1000),
+        runtime=estimate_recovery_minutes,
+    params:
+        code=hash_layer("analysis"),
+        settings=pipeline.track_settings(dependencies.IGNORED_BY_RECOVERY),
+    run:
+        pipeline.run_step("studies:save_recovery_batch", wildcards, input, output, log, threads)
+
+
+rule write_recovery:
+    """The confusion matrix, and the recovered against the true parameters."""
+    input:
+        model=f"{MODEL}/{paths.MODEL}",
+        batches=list_recovery_batches,
+    output:
+        summary=f"{MODEL}/{paths.RECOVERY_SUMMARY}",
+        files=join_paths(MODEL, paths.RECOVERY_FILES),
+    log:
+        "logs/{analysis}/{model}/write_recovery.log",
+    localrule: True
+    params:
+        code=hash_layer("reporting"),
+        settings=pipeline.track_settings(dependencies.IGNORED_BY_FIGURES),
+    run:
+        pipeline.run_step("studies:write_recovery", wildcards, input, output, log, threads)
+
+
 rule plan:
     """The probability of a decisive Bayes factor at each sample size."""
     input:
@@ -84,6 +134,6 @@ rule write_planning:
     localrule: True
     params:
         code=hash_layer("reporting"),
-        settings=pipeline.track_main_settings({"calibration", "variants"}),
+        settings=pipeline.track_main_settings({"calibration", "recovery", "variants"}),
     run:
         pipeline.run_step("studies:write_planning", wildcards, input, output, log, threads)

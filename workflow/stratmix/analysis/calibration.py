@@ -12,6 +12,7 @@ from stratmix.inference.fit import run_short_fit
 from stratmix.inference.scoring import compute_total_log_likelihood
 from stratmix.inference.stan import StanProgram
 from stratmix.model.mixture import MixtureModel
+from stratmix.model.parameters import Values
 
 RANKED_DRAWS = 99
 BIN_COUNT = 10
@@ -44,7 +45,7 @@ def build_calibration_design(model: MixtureModel) -> MixtureModel:
     else:
         first = spec.baseline.condition if spec.baseline else "A"
         arms, indices = [first, "A" if first == "B" else "B"], _select_evenly(np.arange(len(arm)), 2 * size)
-    design = _copy_participants(dataset, indices)
+    design = copy_participants(dataset, indices)
     participants = design.participants.with_columns(arm=np.repeat(np.arange(len(arms)), size))
     # The real data are the reference, so that nothing that defines the model depends on the simulated responses.
     return MixtureModel(spec, design.__replace__(participants=participants, arms=arms), dataset)
@@ -63,11 +64,7 @@ def run_replicate(program: StanProgram, model: MixtureModel, rng: np.random.Gene
         return None
     draws = fit.select_draws(np.linspace(0, fit.draw_count - 1, RANKED_DRAWS).astype(int))
     values = {name: np.concatenate([np.asarray(truth[name])[None], each]) for name, each in draws.items()}
-    quantities = {
-        label: series
-        for parameter in study.reported_parameters
-        for label, series in zip(parameter.labels, values[parameter.name].reshape(RANKED_DRAWS + 1, -1).T, strict=True)
-    }
+    quantities = label_elements(study, values)
     # The likelihood's rank detects a posterior that ignores the data, which no parameter's rank does.
     quantities[LOG_LIKELIHOOD] = compute_total_log_likelihood(program, study, values)
     return {
@@ -105,12 +102,21 @@ def summarise_calibration(replicates: list[dict[str, Any] | None]) -> Calibratio
     return CalibrationResult({"calibration": table, "reliability": _tabulate_reliability(converged)}, passed, verdict)
 
 
+def label_elements(model: MixtureModel, values: Values) -> dict[str, np.ndarray]:
+    """Return each label of the reported parameters -> its (draws,) values. `values` may also be a single draw."""
+    return {
+        label: series
+        for parameter in model.reported_parameters
+        for label, series in zip(parameter.labels, values[parameter.name].reshape(-1, parameter.size).T, strict=True)
+    }
+
+
 def _select_evenly(indices: np.ndarray, count: int) -> np.ndarray:
     """Return `count` evenly spaced elements of `indices`, with repeats if there are fewer."""
     return indices[np.arange(count) * len(indices) // count]
 
 
-def _copy_participants(dataset: Dataset, indices: np.ndarray) -> Dataset:
+def copy_participants(dataset: Dataset, indices: np.ndarray) -> Dataset:
     """Return a simulated dataset of copies of the participants at `indices`, which may repeat."""
     copies = pl.DataFrame({"source": indices, "participant": np.arange(len(indices))})
     source_units = dataset.units.rename({"participant": "source"}).with_columns(source_unit=pl.int_range(pl.len()))

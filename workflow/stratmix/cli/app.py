@@ -76,7 +76,7 @@ def run_config(
 ) -> None:
     """Run a config's analyses; with none, the two papers'.
 
-    Other arguments go to Snakemake, such as --cores 2, -n, --profile slurm, or the targets calibrate and plan.
+    Other arguments go to Snakemake, such as --cores 2, -n, --profile slurm, or the targets calibrate, recover and plan.
     """
     from stratmix.pipeline import launch
 

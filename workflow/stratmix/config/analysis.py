@@ -9,7 +9,7 @@ from stratmix.config.base import Section
 from stratmix.config.data import Data, DataLayout
 from stratmix.config.membership import Baseline, Contrast, Regression
 from stratmix.config.priors import Range
-from stratmix.config.studies import Calibration, Planning, Published, Simulate
+from stratmix.config.studies import Calibration, Planning, Published, Recovery, Simulate
 from stratmix.errors import format_suggestion
 
 CONTAMINANT = "contaminant"
@@ -103,6 +103,8 @@ class AnalysisSpec(Section):
     """A paper's results, to show beside the fit's."""
     calibration: Calibration = Field(default_factory=Calibration)
     """The design of the `calibrate` target."""
+    recovery: Recovery = Field(default_factory=Recovery)
+    """The design of the `recover` target."""
     planning: Planning | None = None
     """The design of the `plan` target."""
     notes: list[str] = []

@@ -1,6 +1,6 @@
 """Sections that describe studies other than the one in the data file: simulated, planned or published."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -8,6 +8,7 @@ from stratmix.config.base import Section
 from stratmix.config.priors import Range
 
 MAX_SIMULATED_TRIALS = 10_000
+MAX_DEFAULT_RECOVERY_PARTICIPANTS = 100
 
 
 class Population(Section):
@@ -117,6 +118,19 @@ class Calibration(Section):
     """Replicates in one job."""
     participants: PositiveInt = 10
     """Participants in each of two conditions, or in each condition of a regression."""
+
+
+class Recovery(Section):
+    """The studies that the `recover` target simulates, with the data's conditions, trials and covariates."""
+
+    replicates: PositiveInt = 20
+    """The number of simulated studies."""
+    batch: PositiveInt = 5
+    """Replicates in one job."""
+    participants: Annotated[int, Field(ge=1, le=5000)] | None = None
+    """Participants in each between-participant condition. By default the data's own number, but at most 100."""
+    truth: Literal["fit", "prior"] = "fit"
+    """`fit` draws the true shares from their prior, and other parameters from the posterior. `prior` needs no fit."""
 
 
 class PublishedTest(Section):

@@ -20,7 +20,7 @@ def merge_settings(base: Raw, changes: Raw) -> Raw:
 
 def apply_variant(main: Raw, changes: Raw) -> Raw:
     """Return the variant as an analysis of its own. Its `notes` say where a contrast's meaning has changed."""
-    if fixed := {"kind", "simulate", "variants", "planning", "calibration"} & set(changes):
+    if fixed := {"kind", "simulate", "variants", "planning", "calibration", "recovery"} & set(changes):
         raise ValueError(f"a variant cannot change `{min(fixed)}`. Make it an analysis of its own")
     for section in ("classes", "groups"):
         for name, value in changes[section].items() if isinstance(changes.get(section), dict) else ():

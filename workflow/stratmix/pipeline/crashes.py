@@ -15,7 +15,11 @@ from snakemake_logger_plugin_stratmix import describe_job_error
 from stratmix.pipeline import paths
 from stratmix.reporting.crash import Crash
 
-STUDY_RULES = {"calibrate", "calibration_batch", "write_calibration", "planning_batch", "write_planning"}
+STUDY_RULES = {
+    *("calibrate", "calibration_batch", "write_calibration"),
+    *("recover", "recovery_batch", "write_recovery"),
+    *("planning_batch", "write_planning"),
+}
 """Their results are in neither the report nor the archive."""
 
 

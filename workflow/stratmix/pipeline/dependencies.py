@@ -17,7 +17,7 @@ from stratmix.pipeline.output_manifest import hash_file
 # A step always receives the whole spec. These sets name the keys whose change need not rerun it,
 # so a key that is not listed, such as a new one, reruns every step.
 PRESENTATION = frozenset({"title", "figures", "variants"})
-OTHER_STUDIES = frozenset({"calibration", "planning"})
+OTHER_STUDIES = frozenset({"calibration", "recovery", "planning"})
 TESTS = frozenset({"groups", "contrasts", "published", "notes", "sampler.repair_fits"})
 IGNORED_BY_REPORT = OTHER_STUDIES
 IGNORED_BY_FIGURES = OTHER_STUDIES | {"title", "variants"}
@@ -25,10 +25,11 @@ IGNORED_BY_ANALYSIS = OTHER_STUDIES | PRESENTATION
 IGNORED_BY_FIT = IGNORED_BY_ANALYSIS | TESTS
 IGNORED_BY_CLEANING = IGNORED_BY_FIT | {"sampler"}
 # More replicates, studies or sizes keep the finished batches.
-IGNORED_BY_CALIBRATION = PRESENTATION | TESTS | {"planning", "calibration.replicates", "calibration.batch"}
+IGNORED_BY_CALIBRATION = PRESENTATION | TESTS | {"planning", "recovery", "calibration.replicates", "calibration.batch"}
+IGNORED_BY_RECOVERY = PRESENTATION | TESTS | {"planning", "calibration", "recovery.replicates", "recovery.batch"}
 IGNORED_BY_PLANNING = (
     PRESENTATION
-    | {"calibration", "published", "notes"}
+    | {"calibration", "recovery", "published", "notes"}
     | {f"planning.{key}" for key in ("sizes", "studies", "batch", "threshold")}
 )
 

@@ -17,7 +17,8 @@ from stratmix.pipeline import worker
 
 # With these options, Snakemake describes the workflow and runs no job.
 QUERY_PATTERN = re.compile(r"-[pFk]*n[pFk]*$|--(dry|list|lint|dag|d3dag|\w*graph|(detailed-)?summary|version)")
-TARGETS = ("all", "calibrate", "plan")
+TARGETS = ("all", "calibrate", "recover", "plan")
+PARTIAL_RUN_ARGUMENTS = {*TARGETS, "--until", "-U", "--omit-from", "-O"} - {"all"}
 CONFIG_SUFFIXES = (".yaml", ".yml", ".json")
 PROFILE_OPTIONS = ("--profile", "--workflow-profile")
 
@@ -80,7 +81,7 @@ def run_workflow(config_path: Path, output_directory: Path, arguments: list[str]
         if not _call_snakemake(options, is_local):
             return False
     # Snakemake's hooks print the summary, but it calls none if the results are up to date.
-    is_complete = not is_query and option_names.isdisjoint({"calibrate", "plan", "--until", "-U", "--omit-from", "-O"})
+    is_complete = not is_query and option_names.isdisjoint(PARTIAL_RUN_ARGUMENTS)
     if is_complete and initial_report_time and workflow.get_report_time(root) == initial_report_time:
         with workflow.exit_on_error():
             workflow.print_summary(config, root)

@@ -22,6 +22,7 @@ STATUS = "work/status.json"
 ONE_CLASS_FIT = "work/one_class.npz"
 RESULT = "work/result.zip"
 VERDICT = "work/calibration.json"
+RECOVERY_SUMMARY = "work/recovery.json"
 CLEANED_DATA = "cleaned.csv"
 POSTERIOR = "posterior.nc"
 FAILURE = "FAILED.txt"
@@ -31,6 +32,7 @@ OPTIONAL_TABLES = list_table_files(*outputs.OPTIONAL_TABLES)
 FIGURES = {group: list_figure_files(*names) for group, names in outputs.FIGURES.items()}
 OPTIONAL_FIGURES = {group: list_figure_files(*names) for group, names in outputs.OPTIONAL_FIGURES.items()}
 CALIBRATION_FILES = [*list_table_files(*outputs.CALIBRATION_TABLES), *list_figure_files(outputs.CALIBRATION_FIGURE)]
+RECOVERY_FILES = [*list_table_files(*outputs.RECOVERY_TABLES), *list_figure_files(*outputs.RECOVERY_FIGURES)]
 # Lists the figures of one group, of which none may apply.
 FIGURE_INDEX = {group: f"work/figures-{group}.json" for group in FIGURES}
 
@@ -40,7 +42,7 @@ DERIVED_FROM_FIT = [
 ]
 DERIVED_FROM_MODEL = [
     *(CLEANED_DATA, *CLEANING_TABLE, FIT, STATUS, ONE_CLASS_FIT),
-    *(*DERIVED_FROM_FIT, VERDICT, *CALIBRATION_FILES),
+    *(*DERIVED_FROM_FIT, VERDICT, *CALIBRATION_FILES, RECOVERY_SUMMARY, *RECOVERY_FILES),
 ]
 # A rule's output -> the files that are outdated with it: optional ones, and those of jobs after the `fit` checkpoint.
 DEPENDENT_FILES = {

@@ -25,7 +25,7 @@ OPTIONAL_TABLES = (
     "transitions",
     "outcomes",
 )
-CSV_ONLY_TABLES = ("log_evidence",)
+CSV_ONLY_TABLES = ("log_evidence", "recovered_values")
 
 # By the function that draws them: `draw_chain_figures` (also for a failed fit), `draw_result_figures` and
 # `draw_check_figures`.
@@ -49,6 +49,8 @@ MODEL_FIGURES = tuple(name for group in FIGURES for name in (*FIGURES[group], *O
 
 CALIBRATION_TABLES = ("calibration", "reliability")
 CALIBRATION_FIGURE = "calibration"
+RECOVERY_TABLES = ("confusion", "recovery", "recovered_values")
+RECOVERY_FIGURES = ("confusion", "recovery")
 
 # In an analysis's directory.
 COMPARISON_TABLES = ("comparison", "contrasts")

@@ -43,6 +43,11 @@ class EvidenceSpec(AnalysisSpec):
             raise ValueError(f"two classes have `log_evidence: {max(columns, key=columns.count)}`. Give each its own")
         if self.contaminant:
             raise ValueError("imported evidence has no contaminant class. Add a class with a guessing model's evidence")
+        if self.recovery.truth == "prior":
+            raise ValueError(
+                "imported evidence has no responses to simulate from the prior, so recovery resamples the fitted rows. "
+                "Delete `recovery.truth: prior`"
+            )
         self_keys = [key for key in ("bounds", "resolution") if getattr(self, key)]
         data_keys = ("response", "responses", "time", "item", "trial", "count")
         if unused := self_keys + [f"data.{key}" for key in data_keys if getattr(self.data, key, None)]:

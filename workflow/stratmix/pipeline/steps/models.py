@@ -58,6 +58,8 @@ def save_fit(job: Job) -> list[str]:
     """Fit a model. A fit that does not converge is stored with its cause, so that the other models proceed."""
     stages = open_model(job)
     _delete_stale_outputs(stages.directory, paths.DERIVED_FROM_FIT)
+    if stages.spec.recovery.truth == "fit":
+        paths.delete_files(stages.directory, [paths.RECOVERY_SUMMARY, *paths.RECOVERY_FILES])
     fit, failure, failure_path = stages.fit, None, stages.directory / paths.FAILURE
     _save_output(job, "fit", storage.save_fit, fit)
     if fit.problems:

@@ -6,13 +6,14 @@ from typing import Any
 
 from stratmix.analysis.calibration import run_replicate, summarise_calibration
 from stratmix.analysis.planning import run_study, summarise_planning
+from stratmix.analysis.recovery import run_recovery_replicate, summarise_recovery
 from stratmix.atomic import write_atomically
 from stratmix.errors import StratmixError, prefix_errors
 from stratmix.pipeline.job import Job
 from stratmix.pipeline.steps import open_model, write_figure
 from stratmix.reporting import outputs
-from stratmix.reporting.figures import draw_calibration_figure, draw_planning_figure
-from stratmix.reporting.tables import build_calibration_tables, build_planning_table
+from stratmix.reporting.figures import draw_calibration_figure, draw_planning_figure, draw_recovery_figures
+from stratmix.reporting.tables import build_calibration_tables, build_planning_table, build_recovery_tables
 
 
 def save_calibration_batch(job: Job) -> None:
@@ -37,8 +38,34 @@ def write_calibration(job: Job) -> None:
     write_atomically(job.get_output("verdict"), json.dumps({"passed": calibration.passed, "text": verdict}))
 
 
+def save_recovery_batch(job: Job) -> None:
+    """Simulate and fit one batch of recovery replicates."""
+    stages, indices = open_model(job), _get_batch_indices(job)
+    fit = stages.fit if stages.spec.recovery.truth == "fit" else None
+    with prefix_errors(stages.directory.as_posix()):
+        replicates = [
+            run_recovery_replicate(stages.program, stages.model, fit, stages.create_rng("recover", index))
+            for index in indices
+        ]
+    write_atomically(job.get_output("batch"), json.dumps(replicates))
+    stages.log_progress(f"recovery replicates {indices.start + 1} to {indices.stop} are done")
+
+
+def write_recovery(job: Job) -> None:
+    """Write the tables, the figures and the summary of the recovery study."""
+    stages = open_model(job)
+    with prefix_errors(stages.directory.as_posix()):
+        recovery = summarise_recovery(stages.model, _read_batches(job.inputs["batches"]))
+    for name, table in build_recovery_tables(recovery).items():
+        table.write(stages.directory, name)
+    for name, figure in draw_recovery_figures(recovery).items():
+        write_figure(figure, stages.directory, name, stages.spec.figures.dpi)
+    text = f"{stages.analysis.name}: {recovery.summary} See {stages.directory}/figures/confusion.png and recovery.png."
+    write_atomically(job.get_output("summary"), json.dumps({"passed": True, "text": text}))
+
+
 def report_verdicts(job: Job) -> None:
-    """Print each calibration's verdict, as an error if any failed."""
+    """Print each analysis's verdict, as an error if any failed."""
     verdicts = [json.loads(path.read_bytes()) for path in job.inputs["verdicts"]]
     text = "\n".join(verdict["text"] for verdict in verdicts)
     if not all(verdict["passed"] for verdict in verdicts):

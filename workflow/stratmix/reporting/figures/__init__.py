@@ -13,11 +13,12 @@ from stratmix.config.analysis import AnalysisSpec
 from stratmix.inference.result import Fit
 from stratmix.model.families.views import Heatmap
 from stratmix.model.mixture import MixtureModel
-from stratmix.reporting.figures import bayes_factors, chains, membership, predictive, results, studies, views
+from stratmix.reporting.figures import bayes_factors, chains, membership, predictive, recovery, results, studies, views
 from stratmix.reporting.figures.style import STYLE, StyledFigure, save_figure
 
 if TYPE_CHECKING:
     from stratmix.analysis.calibration import CalibrationResult
+    from stratmix.analysis.recovery import RecoveryResult
 
 __all__ = [
     "draw_calibration_figure",
@@ -25,6 +26,7 @@ __all__ = [
     "draw_check_figures",
     "draw_comparison_figure",
     "draw_planning_figure",
+    "draw_recovery_figures",
     "draw_result_figures",
     "save_figure",
 ]
@@ -90,6 +92,12 @@ def draw_comparison_figure(comparison: ComparisonResult, simulated: bool) -> Sty
 def draw_calibration_figure(calibration: CalibrationResult) -> StyledFigure:
     """Return the rank histograms and the reliability curve."""
     return studies.draw_calibration(calibration)
+
+
+@mpl.rc_context(STYLE)
+def draw_recovery_figures(result: RecoveryResult) -> dict[str, StyledFigure]:
+    """Return the confusion matrix, and the recovered against the true parameters."""
+    return {"confusion": recovery.draw_confusion(result), "recovery": recovery.draw_recovered_values(result)}
 
 
 @mpl.rc_context(STYLE)

@@ -10,7 +10,7 @@ from stratmix.reporting.tables import bayes_factors, checks, estimates, membersh
 from stratmix.reporting.tables.comparison import build_comparison_tables
 from stratmix.reporting.tables.estimates import build_classification_table
 from stratmix.reporting.tables.sample import build_cleaning_table
-from stratmix.reporting.tables.studies import build_calibration_tables, build_planning_table
+from stratmix.reporting.tables.studies import build_calibration_tables, build_planning_table, build_recovery_tables
 from stratmix.reporting.tables.table import Table
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "build_model_table",
     "build_model_tables",
     "build_planning_table",
+    "build_recovery_tables",
 ]
 
 BUILDERS: dict[str, Callable[[pl.DataFrame, AnalysisResult], Table]] = {
