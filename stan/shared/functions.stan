@@ -14,7 +14,7 @@ real normal_tail(real z) {
  * funnel with its SD; zeros give the non-centred parameterisation.
  *
  * @param raw The unconstrained values
- * @param prior_type 1 normal, 2 uniform, 3 half-normal, 4 exponential, 5 Beta(1, b), 6 random effect
+ * @param prior_type 1 normal, 2 uniform, 3 half-normal, 4 exponential, 5 Beta(1, b), 6 random effect, 7 log-normal
  * @param first The prior's first argument
  * @param second The prior's second argument
  * @param sd_index For a random effect, the index of its SD in the result
@@ -36,6 +36,8 @@ tuple(vector, real) constrain_scalars(vector raw, data array[] int prior_type, d
     } else if (prior_type[i] <= 5) {
       real log_tail = z < 0 ? log1m(normal_tail(-z)) : log(normal_tail(z));
       value[i + 1] = prior_type[i] == 4 ? -first[i] * log_tail : -expm1(log_tail / first[i]);
+    } else if (prior_type[i] == 7) {
+      value[i + 1] = exp(first[i] + second[i] * z);
     } else {
       real effect_sd = value[sd_index[i]];
       real precision_ratio = 1 + second[i] * square(effect_sd);

@@ -12,9 +12,9 @@ from support.data_files import load_with_layout
 from stratmix import locations
 from stratmix.cli.init_config import build_initial_config
 from stratmix.config.data import DataLayout
+from stratmix.config.expressions import FUNCTIONS, KEYWORDS
 from stratmix.config.loader import parse_config, parse_yaml
 from stratmix.data.expressions import Value, evaluate_expression, parse_expression
-from stratmix.data.expressions.parser import FUNCTIONS, KEYWORDS
 from stratmix.errors import StratmixError
 
 RUN_COUNTS = pytest.mark.parametrize("scale", [1, pytest.param(10, marks=pytest.mark.slow)])

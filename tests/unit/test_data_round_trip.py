@@ -117,7 +117,7 @@ def test_an_export_with_symbols_keeps_the_column_names(keys, layout_keys, column
 
 def test_a_variable_keeps_a_name_that_it_shares_with_a_transformed_response():
     data = Data(participant="id", response="y", transform="log")
-    layout = DataLayout("trials", numeric_predictors=("y",), symbols=("rate",))
+    layout = DataLayout("trials", numeric_predictors=("y",), symbols=("rate",), keeps_role_names=True)
     dataset = load_dataset(data, layout, SIMULATED)
     frame, section = export_dataset(dataset, data, layout)
     assert_frame_equal(load_dataset(section, layout, frame).observations.drop("row"), dataset.observations.drop("row"))
@@ -138,7 +138,9 @@ def test_column_names_are_those_of_the_fitted_config():
 @pytest.mark.parametrize("response", ["rating", "trial"])
 def test_a_design_with_symbols_keeps_the_response_name_of_its_template(monkeypatch, response):
     spec = parse_spec(JUDGMENT, data={"participant": "id", "trial": "step", "response": response})
-    monkeypatch.setattr(type(spec), "data_layout", layout := DataLayout("trials", symbols=("rate",)))
+    monkeypatch.setattr(
+        type(spec), "data_layout", layout := DataLayout("trials", symbols=("rate",), keeps_role_names=True)
+    )
     template = load_dataset(spec.data, layout, SIMULATED.rename({"time": response}))
     participants = pl.DataFrame({"condition": ["A", "A"]})
     design, data = build_design(spec, Population(), participants, ["A"], np.random.default_rng(0), template)

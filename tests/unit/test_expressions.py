@@ -11,8 +11,8 @@ import pytest
 from support.data_files import load_with_layout
 
 from stratmix.config.data import DataLayout
+from stratmix.config.expressions import MAX_NESTING_DEPTH
 from stratmix.data.expressions import UndefinedValueError, Value, evaluate_expression, parse_expression
-from stratmix.data.expressions.parser import MAX_NESTING_DEPTH
 from stratmix.errors import StratmixError
 
 ROWS = """id,y,x,loss,side,cue,pair,gap,other

@@ -46,7 +46,7 @@ def classify_participants(
 def tabulate_classification(model: MixtureModel, class_probability: np.ndarray, is_misfit: np.ndarray) -> pl.DataFrame:
     """Return classification.csv from (units, all classes) probabilities and each unit's misfit flag."""
     probability = class_probability.round(6)
-    columns = _identify_units(model.dataset, with_condition=True) | {
+    columns = identify_units(model.dataset, with_condition=True) | {
         "class": pl.Series(model.all_classes).gather(probability.argmax(axis=1)),
         "certainty": probability.max(axis=1),
         **{f"p_{name}": column for name, column in zip(model.all_classes, probability.T, strict=True)},
@@ -57,7 +57,7 @@ def tabulate_classification(model: MixtureModel, class_probability: np.ndarray, 
 
 def tabulate_log_evidence(model: MixtureModel, scores: Scores) -> pl.DataFrame:
     """Return each unit's log likelihood under each class, apart from the shares, and its Monte Carlo error."""
-    units = pl.DataFrame(_identify_units(model.dataset, with_condition=bool(model.dataset.levels)))
+    units = pl.DataFrame(identify_units(model.dataset, with_condition=bool(model.dataset.levels)))
     table = units.join(pl.DataFrame({"class": model.all_classes}), how="cross", maintain_order="left_right")
     return table.with_columns(
         log_evidence=scores.log_evidence.ravel(), log_evidence_error=scores.log_evidence_error.ravel()
@@ -102,7 +102,7 @@ def tabulate_change_points(model: MixtureModel, scores: Scores) -> pl.DataFrame 
         pl.col(*keys, "time", "probability").get(pl.col("probability").arg_max())
     )
     unit, class_index = modes["unit"].to_numpy(), modes["class_index"].to_numpy()
-    table = pl.DataFrame(_identify_units(model.dataset, with_condition=bool(model.dataset.levels)))[unit].with_columns(
+    table = pl.DataFrame(identify_units(model.dataset, with_condition=bool(model.dataset.levels)))[unit].with_columns(
         pl.Series("class", model.all_classes).gather(class_index),
         p_class=scores.class_probability[unit, class_index],
         time=modes["time"],
@@ -140,7 +140,7 @@ def _select_classification_draws(model: MixtureModel, fit: Fit) -> Values:
     return {name: draws[indices] for name, draws in values.items()}
 
 
-def _identify_units(dataset: Dataset, with_condition: bool) -> dict[str, Any]:
+def identify_units(dataset: Dataset, with_condition: bool) -> dict[str, Any]:
     columns = {"participant": dataset.participants["id"].gather(dataset.unit_participant)}
     if with_condition:
         columns["condition"] = pl.Series(dataset.conditions).gather(dataset.unit_condition)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stratmix.analysis.predictive import simulate_replicates
+from stratmix.analysis.predictive import simulate_from_fit
 from stratmix.inference.result import Fit
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import Dirichlet, Values
@@ -48,7 +48,7 @@ def build_datatree(model: MixtureModel, fit: Fit, rng: np.random.Generator) -> x
     )
     observed.attrs["long_name"] = model.checks.summarise_units(model.family.responses).label
     pooled = {name: np.concatenate(each) for name, each in values.items()}
-    replicates = simulate_replicates(model, pooled, rng, model.family.resolution)
+    replicates = simulate_from_fit(model, fit, pooled, rng)
     replicated = np.reshape([_summarise_participants(model, responses) for *_, responses in replicates], template.shape)
     tree["observed_data"] = xr.Dataset({RESPONSE_VARIABLE: observed})
     tree["posterior_predictive"] = xr.Dataset({RESPONSE_VARIABLE: template.copy(data=replicated)})

@@ -77,7 +77,7 @@ def tabulate_published_parameters(model: MixtureModel, fit: Fit) -> pl.DataFrame
 
 def tabulate_log_odds(model: MixtureModel, fit: Fit) -> pl.DataFrame | None:
     """Return each design column's effect on the log odds of each pair of classes, or None without a regression."""
-    if not model.spec.membership:
+    if not model.spec.class_regression:
         return None
     regression, beta = cast(RegressionMembership, model.membership), fit.get_draws("beta")
     return pl.DataFrame(

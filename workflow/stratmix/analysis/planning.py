@@ -6,17 +6,20 @@ import numpy as np
 import polars as pl
 
 from stratmix.analysis.bayes_factors.hypotheses import Hypothesis, list_hypotheses
+from stratmix.analysis.bayes_factors.parameter_tests import CENTER, list_parameter_tests
 from stratmix.analysis.bayes_factors.tables import tabulate_bayes_factors
 from stratmix.config.analysis import AnalysisSpec
 from stratmix.config.membership import Term
 from stratmix.data.cleaning import load_dataset
 from stratmix.inference.fit import run_short_fit
 from stratmix.inference.stan import StanProgram
+from stratmix.model.families.parametric.assumptions import resolve_population
 from stratmix.model.membership.coding import assign_subterms
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.simulation import (
     build_assumed_shares,
     build_transition_matrix,
+    flatten_values,
     list_simulated_classes,
     simulate_planned_study,
 )
@@ -24,6 +27,8 @@ from stratmix.model.simulation_design import list_factors, split_condition
 
 NULL_TOLERANCE = 1e-9
 """An assumed effect that is smaller than this is rounding error."""
+MAX_VALIDATED_SIZE = 50
+"""A study of at most this size shows the design of a plan."""
 SCORED_DRAWS = 20
 """Nobody is classified, so these only check the pruning."""
 
@@ -48,18 +53,22 @@ def run_study(
     if fit.problems:
         return None
     tables, _ = tabulate_bayes_factors(program, model, fit, rng, lambda text: None, robustness=False)
-    table = tables["effects" if spec.membership else "bayes_factors"]
-    return table.select(pl.selectors.by_name("log10_bf10", "bound", require_all=False)).to_dicts()
+    frames = [tables["effects" if spec.class_regression else "bayes_factors"]]
+    if "parameter_effects" in tables:
+        frames.append(tables["parameter_effects"].unique(["class", "parameter", "term"], maintain_order=True))
+    columns = pl.selectors.by_name("log10_bf10", "bound", require_all=False)
+    return [row for frame in frames for row in frame.select(columns).to_dicts()]
 
 
 def summarise_planning(spec: AnalysisSpec, studies: dict[int, list[Any]]) -> pl.DataFrame:
     """Return planning.csv from each size's results of `run_study`.
 
-    A regression has a row for each term, with its name under `contrast` and `term`.
+    A regression has a row for each term, with its name under `contrast` and `term`. A test of a
+    participant-level parameter has `PARAMETER: TERM` there.
     """
     assert spec.planning
     threshold, rows = np.log10(spec.planning.threshold), []
-    for index, (key, is_alternative) in enumerate(_list_tests(spec)):
+    for index, (key, is_alternative) in enumerate([*_list_share_tests(spec), *_list_assumed_parameter_tests(spec)]):
         for size, results in sorted(studies.items()):
             tests = (study[index] for study in results if study)
             log10_bf = np.array([test["log10_bf10"] for test in tests if _has_known_outcome(test, threshold)])
@@ -71,7 +80,7 @@ def summarise_planning(spec: AnalysisSpec, studies: dict[int, list[Any]]) -> pl.
                 | {"misleading": np.sum(support < -threshold) / len(results)}
                 | {"not_converged": len(results) - len(support)}
             )
-    return pl.DataFrame(rows)
+    return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def _has_known_outcome(test: dict[str, Any], log10_threshold: float) -> bool:
@@ -79,14 +88,30 @@ def _has_known_outcome(test: dict[str, Any], log10_threshold: float) -> bool:
     return test["log10_bf10"] is not None and (not test.get("bound") or test["log10_bf10"] > log10_threshold)
 
 
-def _list_tests(spec: AnalysisSpec) -> list[tuple[dict[str, Any], bool]]:
+def _list_assumed_parameter_tests(spec: AnalysisSpec) -> list[tuple[dict[str, Any], bool]]:
+    """Like `_list_share_tests`, for the tests of participant-level parameters."""
+    assert spec.planning
+    model = simulate_planned_model(spec, min(*spec.planning.sizes, MAX_VALIDATED_SIZE), np.random.default_rng(0))
+    if not (tests := list_parameter_tests(model)):
+        return []
+    population, rows = tests[0].population, []
+    values = resolve_population(population, flatten_values(spec.planning.values))
+    values[CENTER] -= population.prior_mean
+    for test in tests:
+        name = f"{population.unit_parameters[test.index].label}: {test.term}"
+        key = {"contrast": name, "condition": "", "versus": "", "alternative": "two-sided", "term": name}
+        rows.append((key, bool(np.abs(test.select_coefficients(values)).max() > NULL_TOLERANCE)))
+    return rows
+
+
+def _list_share_tests(spec: AnalysisSpec) -> list[tuple[dict[str, Any], bool]]:
     """Return each test's key columns, and whether the assumed population satisfies its alternative."""
     assert spec.planning
-    if spec.membership:
+    if spec.class_regression:
         key = {"condition": "", "versus": "", "alternative": "two-sided"}
         return [
             ({"contrast": ":".join(term), **key, "term": ":".join(term)}, _has_assumed_term(spec, term))
-            for term in spec.membership.terms
+            for term in spec.class_regression.terms
         ]
     class_count, by_level = len(spec.classes), [build_assumed_shares(spec)]
     transition = build_transition_matrix(spec.planning, list_simulated_classes(spec))[:class_count, :class_count]

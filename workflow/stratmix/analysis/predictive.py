@@ -9,6 +9,8 @@ import polars as pl
 
 from stratmix.inference.result import Fit
 from stratmix.model.families.base import TestStatistic
+from stratmix.model.families.parametric.population import FITTED_UNIT_VALUES
+from stratmix.model.membership.base import sample_categorical
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import Values
 
@@ -74,8 +76,22 @@ def simulate_posterior_replicates(
     There are `max_count` replicates, or on large data as few as `MIN_REPLICATES`.
     """
     count = min(max_count, max(MIN_REPLICATES, MAX_REPLICATED_OBSERVATIONS // len(model.dataset.observations)))
-    values = fit.select_draws(np.linspace(0, fit.draw_count - 1, count).astype(int))
-    return simulate_replicates(model, values, rng, model.family.resolution)
+    return simulate_from_fit(model, fit, fit.select_draws(np.linspace(0, fit.draw_count - 1, count).astype(int)), rng)
+
+
+def simulate_from_fit(
+    model: MixtureModel, fit: Fit, values: Values, rng: np.random.Generator
+) -> Iterator[tuple[Values, np.ndarray, np.ndarray]]:
+    """Return `simulate_replicates` at the draws `values` of `fit`, for a `model` of all or some of its participants."""
+    if not model.family.has_fitted_replicates:
+        return simulate_replicates(model, values, rng, model.family.resolution)
+    assert fit.scores
+    fitted, count = model.family.reference, len(values["share"])
+    is_kept = fitted.participants["id"].is_in(model.dataset.participants["id"].implode()).to_numpy()
+    units = np.flatnonzero(is_kept[fitted.unit_participant])
+    classes = np.array([sample_categorical(fit.scores.class_probability[units], rng) for _ in range(count)])
+    draws = fit.scores.unit_draws[rng.integers(len(fit.scores.unit_draws), size=(count, len(units))), units]
+    return simulate_replicates(model, values | {FITTED_UNIT_VALUES: draws.astype(float)}, rng, None, classes)
 
 
 def run_predictive_checks(

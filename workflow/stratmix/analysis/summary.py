@@ -11,6 +11,7 @@ from stratmix.analysis.outcomes import tabulate_outcomes
 from stratmix.analysis.predictive import detect_misfits, run_predictive_checks
 from stratmix.analysis.result import AnalysisResult
 from stratmix.analysis.sensitivity import tabulate_sensitivity
+from stratmix.analysis.unit_parameters import tabulate_participant_parameters, tabulate_trial_values
 from stratmix.inference.result import Fit
 from stratmix.inference.stan import StanProgram
 from stratmix.model.mixture import MixtureModel
@@ -41,6 +42,8 @@ def analyse_fit(
         "classification": classification.tabulate_classification(model, probability, is_misfit),
         "log_evidence": classification.tabulate_log_evidence(model, fit.scores),
         "change_points": classification.tabulate_change_points(model, fit.scores),
+        "participant_parameters": tabulate_participant_parameters(model, fit.scores),
+        "trial_values": tabulate_trial_values(model, fit.scores),
         "parameters": estimates.tabulate_parameters(fit),
         "published_parameters": estimates.tabulate_published_parameters(model, fit),
         "quality": classification.tabulate_quality(probability),

@@ -5,12 +5,11 @@ from itertools import combinations
 import numpy as np
 
 from stratmix.analysis.bayes_factors.hypotheses import list_hypotheses
-from stratmix.analysis.planning import simulate_planned_model
+from stratmix.analysis.bayes_factors.parameter_tests import list_parameter_tests
+from stratmix.analysis.planning import MAX_VALIDATED_SIZE, simulate_planned_model
 from stratmix.config.analysis import AnalysisSpec
 from stratmix.errors import StratmixError, format_suggestion
 from stratmix.model.mixture import MixtureModel
-
-MAX_VALIDATED_SIZE = 50
 
 
 def validate_model(model: MixtureModel) -> None:
@@ -50,5 +49,5 @@ def validate_planning(spec: AnalysisSpec) -> None:
     _require_identifiable_labels(spec)
     model = simulate_planned_model(spec, min(*spec.planning.sizes, MAX_VALIDATED_SIZE), np.random.default_rng(0))
     model.membership.validate_data()
-    if not (spec.membership or list_hypotheses(model)):
+    if not (spec.membership or list_hypotheses(model) or list_parameter_tests(model)):
         raise StratmixError("planning: there is no test to plan for. Give `contrasts`.")

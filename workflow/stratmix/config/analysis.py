@@ -124,6 +124,16 @@ class AnalysisSpec(Section):
         """The name of the program in stan/."""
         return self.kind
 
+    @property
+    def has_parameters(self) -> bool:
+        """Whether a class has formulas of participant-level parameters or states."""
+        return False
+
+    @property
+    def class_regression(self) -> Regression | None:
+        """`membership`, unless there is a single class, whose parameters alone its formula then predicts."""
+        return self.membership if len(self.classes) > 1 else None
+
     def resolve_robust_part(self, setting: bool | None) -> bool:
         """Return an explicit `setting`, or else `robust`."""
         return self.robust if setting is None else setting
@@ -230,8 +240,8 @@ class AnalysisSpec(Section):
                     "`contrasts` are not defined with `membership`, which tests each term of its formula. "
                     "Delete `contrasts`, or move them to an analysis without `membership`"
                 )
-            if len(self.classes) < 2:
-                raise ValueError("`membership` needs at least two classes")
+            if len(self.classes) < 2 and not self.has_parameters:
+                raise ValueError("`membership` needs at least two classes, or one with `parameters`")
             if shared := set(self.outcomes) & set(self.membership.columns):
                 raise ValueError(f"'{min(shared)}' is in both `outcomes` and the formula. Keep it in one")
         if self.outcomes and self.has_levels:

@@ -63,6 +63,10 @@ class DataLayout:
     """Columns or expressions that must give a finite number in each analysed row."""
     label_predictors: tuple[str, ...] = ()
     """Columns or expressions that must give a value in each analysed row, read as text."""
+    variables: tuple[str, ...] = ()
+    """Columns that formulas read, as numbers or as text. They may have missing values."""
+    simulated_variables: tuple[str, ...] = ()
+    """Those of `variables` that a simulation gives values."""
     formula_columns: tuple[str, ...] = ()
     """Participant-level factors and covariates. A participant who lacks one is excluded."""
     outcome_columns: tuple[str, ...] = ()
@@ -70,12 +74,15 @@ class DataLayout:
     repeated_id_advice: str = ""
     """Appended to the error for a repeated participant id."""
     symbols: tuple[str, ...] = ()
-    """The names of parameters and states. If there are any, formulas may name the `Dataset.column_names` too."""
+    """The names of parameters and states, which no column may have."""
+    keeps_role_names: bool = False
+    """Whether formulas and terms refer to the `Dataset.column_names`, so that an export must keep them."""
 
     @property
     def column_candidates(self) -> list[str]:
         """The texts that may be column names. Some predictors are expressions instead."""
-        return [*self.numeric_predictors, *self.label_predictors, *self.formula_columns, *self.outcome_columns]
+        predictors = [*self.numeric_predictors, *self.label_predictors, *self.variables]
+        return [*predictors, *self.formula_columns, *self.outcome_columns]
 
 
 class Data(Section):

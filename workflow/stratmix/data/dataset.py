@@ -92,6 +92,12 @@ class Dataset:
         trial_index = self.observations.select(pl.struct("unit", "block", "time").rle_id()).to_series().to_numpy()
         return trial_index - trial_index[np.searchsorted(self.observation_unit, self.observation_unit)] + 1.0
 
+    @cached_property
+    def is_block_start(self) -> np.ndarray:
+        """Whether each observation is the first of its unit, or of a block."""
+        keys = pl.struct(pl.selectors.by_name("unit", "block", require_all=False))
+        return self.observations.select(keys.is_first_distinct()).to_series().to_numpy()
+
     @property
     def condition_sizes(self) -> np.ndarray:
         """The number of units in each condition."""

@@ -104,7 +104,7 @@ def export_dataset(
     Args:
         dataset: What to export.
         data: The section that it was read with, for its time unit and for whether it has trial numbers.
-        layout: The layout that it was read with. If it has `symbols`, the `dataset.column_names` are kept.
+        layout: The layout that it was read with.
         extra_columns: Name -> one value for each unit, such as the true classes of simulated data.
     """
     observations, row_layout = dataset.observations, get_row_layout(layout)
@@ -117,7 +117,7 @@ def export_dataset(
         for name in frame.columns
         if name.startswith(VARIABLE_PREFIX)
     }
-    columns = _ExportColumns(variables, layout.symbols, dataset.column_names if layout.symbols else {})
+    columns = _ExportColumns(variables, layout.symbols, dataset.column_names if layout.keeps_role_names else {})
     add_column = columns.add_fixed
 
     section: dict[str, Any] = {"participant": add_column("participant", participants["id"])}

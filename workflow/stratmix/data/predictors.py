@@ -12,7 +12,7 @@ from stratmix.data.expressions import UndefinedValueError, Value, evaluate_expre
 from stratmix.data.labels import find_missing_labels, list_distinct, match_labels, replace_labels
 from stratmix.data.numbers import NumberReader, is_numeric
 from stratmix.data.table import Table, find_first
-from stratmix.errors import StratmixError
+from stratmix.errors import StratmixError, format_suggestion
 
 _KEY = "named in `classes`"
 
@@ -45,6 +45,18 @@ def read_predictors(
         notes: Appended to.
     """
     reader = _PredictorReader(table, data, notes)
+    if found := [name for name in layout.symbols if table.has_column(name)]:
+        raise StratmixError(
+            f"'{found[0]}' is both a column of {table.source} and a parameter or state, so a formula that uses it "
+            "would be ambiguous. Give the parameter or state another name."
+        )
+    for name in layout.variables:
+        if not table.has_column(name) and not table.has_column(name.rpartition(".")[0] or name):
+            raise StratmixError(
+                f"A formula uses '{name}', which is neither a column of {table.source} nor a parameter or state of "
+                f"its class. {format_suggestion(name, [*layout.symbols, *filter(None, table.header)])}"
+            )
+        reader.read_variable(name)
     columns = {PREDICTOR_PREFIX + text: reader.read_numbers(text) for text in layout.numeric_predictors}
     # Expressions come first, so that a column that is also used as a label is stored as its numbers.
     by_priority = sorted(layout.label_predictors, key=table.has_column)
@@ -63,9 +75,9 @@ class _PredictorReader:
 
     def read_numbers(self, text: str) -> pl.Series:
         if self.table.has_column(text):
-            values = self._read_variable(text, must_be_numeric=True)
+            values = self.read_variable(text, must_be_numeric=True)
         else:
-            value = _evaluate_rows(self.table, text, self._read_variable)
+            value = _evaluate_rows(self.table, text, self.read_variable)
             values = pl.Series(_convert_to_numbers(value, len(self.table)), nan_to_null=True)
         self._require_values(values.is_null(), text)
         return values
@@ -75,14 +87,14 @@ class _PredictorReader:
             labels = self.table.read_labels(text, _KEY)
             self.variables.setdefault(text, labels)
         else:
-            value = _evaluate_rows(self.table, text, self._read_variable)
+            value = _evaluate_rows(self.table, text, self.read_variable)
             if value.type == "boolean" and "1" in options:
                 value = replace(value, type="number")
             labels = value.to_labels(len(self.table))
         self._require_values(labels == "", text)
         return replace_labels(labels, match_labels(list_distinct(labels), options))
 
-    def _read_variable(self, name: str, must_be_numeric: bool = False) -> pl.Series:
+    def read_variable(self, name: str, must_be_numeric: bool = False) -> pl.Series:
         if name not in self.variables or (must_be_numeric and self.variables[name].dtype == pl.String):
             reader = NumberReader.open(self.table, [name], _KEY, self.data, self.notes)
             if must_be_numeric or is_numeric(reader.cells):

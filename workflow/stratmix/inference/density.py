@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from stratmix.inference.nodes import Nodes
 from stratmix.inference.stan import StanProgram, encode_json
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import ZERO_INDEX, Values
@@ -16,6 +17,8 @@ RANDOM_CHUNK_COUNT = 4
 """A batch with random outputs is split this many ways whatever the number of cores, so that those do not vary."""
 MIN_CHUNKED_WORK = 100_000
 """Points times components. Below this, starting more processes costs more than it saves."""
+BLOCK_COST = 2
+"""The work of a block of nodes, in components."""
 MIN_CERTAINTY = 0.95
 """The mean probability of a unit's likeliest class, where classes are well separated."""
 
@@ -56,6 +59,8 @@ class PosteriorDensity:
     """The size of the family's quadrature rule, if it has one. The density's integral depends on it."""
     dominant: np.ndarray | None = None
     """Fewer components, which suffice to shape a proposal. None means `selected`."""
+    nodes: Nodes | None = None
+    """Where the family has participant-level parameters. The density needs them: see `adapt_nodes`."""
 
     @classmethod
     def from_model(cls, program: StanProgram, model: MixtureModel) -> Self:
@@ -91,6 +96,20 @@ class PosteriorDensity:
 
     def with_centring(self, centring: np.ndarray) -> Self:
         return replace(self, space=self.space.with_centring(centring))
+
+    def select_participants(self, rows: np.ndarray) -> Self:
+        """Return the complete density of the participants at the increasing indices `rows` of `model`."""
+        dataset = self.model.dataset
+        density = self.from_model(self.program, self.model.with_dataset(dataset.select_participants(rows)))
+        if self.nodes and (family := density.model.parametric_family):
+            units = np.flatnonzero(np.isin(dataset.unit_participant, rows))
+            return replace(density, nodes=self.nodes.select_units(family, units))
+        return density
+
+    def adapt_nodes(self, values: Values, rng: np.random.Generator) -> Self:
+        """Return the density with any nodes adapted to `values`, which have one leading dimension."""
+        family = self.model.parametric_family
+        return replace(self, nodes=Nodes.adapt(family, values, rng, self.nodes)) if family else self
 
     def adapt_quadrature(self, values: Values) -> Self:
         """Return the density with enough quadrature nodes for `values`, which have one leading dimension."""
@@ -131,7 +150,11 @@ class PosteriorDensity:
             "n_nodes": self.node_count,
         }
         data |= self.space.build_stan_data() | model.membership.build_stan_data(index)
-        return encode_json(data | model.family.build_stan_data(self.selected, index))
+        data |= model.family.build_stan_data(self.selected, index)
+        if not self.nodes:
+            return encode_json(data)
+        node_data, node_json = self.nodes.build_stan_data(self.selected)
+        return f'{encode_json(data | node_data)[:-1]},"node_value":{node_json}}}'
 
     def encode_data(
         self, output_level: OutputLevel = OutputLevel.NOTHING, origin: Any = (), preconditioner: Any = ()
@@ -141,7 +164,8 @@ class PosteriorDensity:
         return f"{encode_json(settings | {'output_level': output_level})[:-1]},{self._fixed_data[1:]}"
 
     def _split_points(self, points: np.ndarray, chunk_count: int, cost: int = 1) -> list[np.ndarray]:
-        is_large = cost * len(points) * len(self.selected) >= MIN_CHUNKED_WORK
+        size = BLOCK_COST * self.nodes.block_counts[self.selected].sum() if self.nodes else len(self.selected)
+        is_large = cost * len(points) * size >= MIN_CHUNKED_WORK
         return np.array_split(points, min(chunk_count, len(points)) if is_large else 1)
 
     def _generate_quantities(self, points: np.ndarray, output_level: OutputLevel, seed: int = 0) -> np.ndarray:

@@ -8,9 +8,12 @@ import numpy as np
 from stratmix.config.analysis import SamplerSettings
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.diagnostics import list_convergence_problems, summarise_parameters
+from stratmix.inference.integration import MAX_ERROR, improve_nodes, measure_error
 from stratmix.inference.label_switching import detect_label_switching
 from stratmix.inference.laplace import select_major_modes
 from stratmix.inference.modes import PosteriorModes, find_posterior_modes
+from stratmix.inference.node_proposal import BLOCK_SIZE
+from stratmix.inference.nodes import Nodes
 from stratmix.inference.pruning import MAX_PRUNED_MASS, check_pruning
 from stratmix.inference.result import Fit, select_evenly
 from stratmix.inference.samplers import SAMPLERS, Chains
@@ -22,6 +25,8 @@ from stratmix.model.mixture import MixtureModel
 SCORE_BUDGET = 300_000
 """Draws times participants, for LOO."""
 MIN_SCORED_DRAWS, MAX_SCORED_DRAWS = 100, 1000
+PRIOR_DRAW_COUNT = 400
+"""The first nodes cover every population that the priors allow."""
 MIN_ATTEMPTS = 2
 """A first attempt can fail badly because it found a better region, which the second then samples."""
 
@@ -69,6 +74,8 @@ def restore_density(program: StanProgram, model: MixtureModel, fit: Fit) -> Post
     """Return the density that `fit` was drawn from."""
     density = PosteriorDensity.from_model(program, model)
     density = replace(density, selected=fit.tuning["selected"], node_count=int(fit.tuning["node_count"]))
+    if family := model.parametric_family:
+        density = replace(density, nodes=Nodes.from_arrays(family, fit.tuning))
     return density.with_centring(fit.tuning["centring"])
 
 
@@ -80,7 +87,10 @@ def _fit_with_settings(
     log_progress: Callable[[str], None],
     options: FitOptions,
 ) -> Fit:
-    search = find_posterior_modes(PosteriorDensity.from_model(program, model), rng, options.search)
+    density = PosteriorDensity.from_model(program, model)
+    if model.parametric_family:
+        density = density.adapt_nodes(model.space.sample_prior(rng, (PRIOR_DRAW_COUNT,)), rng)
+    search = find_posterior_modes(density, rng, options.search)
     density, modes = search.density, select_major_modes(search.modes)
     attempt_count, sampler_types = 0, SAMPLERS[settings.method]
     for sampler_type in sampler_types:
@@ -109,6 +119,8 @@ def _fit_with_settings(
                 problems = [switching.describe(), *problems] if switching.is_severe else problems
             if problems:  # A longer run cannot remove these.
                 return replace(fit, problems=problems + fit.problems)
+            if density.nodes:
+                fit, density = _check_integration(fit, density, draws, rng)
             if not fit.problems:
                 mass, density = check_pruning(density, draws)
                 if mass <= MAX_PRUNED_MASS:
@@ -117,6 +129,19 @@ def _fit_with_settings(
                 fit = replace(fit, problems=[problem])
             log_progress(f"attempt {attempt_count} ({sampler.name}) has not converged: {fit.problems[0]}")
     return fit
+
+
+def _check_integration(
+    fit: Fit, density: PosteriorDensity, draws: np.ndarray, rng: np.random.Generator
+) -> tuple[Fit, PosteriorDensity]:
+    """Return the fit with its integration error and, if that is too large, a problem and a density with new nodes."""
+    assert density.nodes
+    error, node_count = measure_error(density, draws).total, BLOCK_SIZE * int(density.nodes.block_counts.sum())
+    fit = replace(fit, sampling=fit.sampling | {"integration_error": error, "nodes": node_count})
+    if error <= MAX_ERROR:
+        return fit, density
+    problem = f"the error of the integrals over the participants' parameters is {error:.2g}, above {MAX_ERROR}"
+    return replace(fit, problems=[problem, *fit.problems]), improve_nodes(density, draws, rng)
 
 
 def _build_fit(model: MixtureModel, search: PosteriorModes, chains: Chains, threshold_factor: float) -> Fit:
@@ -131,6 +156,7 @@ def _build_fit(model: MixtureModel, search: PosteriorModes, chains: Chains, thre
         "node_count": np.array(density.node_count),
         "modes": np.array([mode.point for mode in search.modes]),
         "log_integral": np.array(chains.log_integral or []),
+        **(density.nodes.to_arrays() if density.nodes else {}),
     }
     return Fit(posterior, summary, problems, sampling, chains.sample_stats, chains.class_counts, tuning=tuning)
 

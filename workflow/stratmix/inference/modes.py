@@ -8,6 +8,7 @@ import numpy as np
 from stratmix.errors import StratmixError
 from stratmix.inference.centring import centre_random_effects, convert_points
 from stratmix.inference.density import PosteriorDensity
+from stratmix.inference.integration import adapt_nodes_to_modes
 from stratmix.inference.laplace import Mode, merge_modes, refine_modes, select_major_modes, select_probable_modes
 from stratmix.inference.pruning import prune_components
 from stratmix.inference.searcher import ModeSearcher
@@ -58,6 +59,8 @@ def _prepare_density(
     density: PosteriorDensity, modes: list[Mode], rng: np.random.Generator
 ) -> tuple[PosteriorDensity, list[Mode]]:
     """Return the density to sample, and `modes` in its space."""
+    if density.nodes:
+        density, modes = adapt_nodes_to_modes(density, modes, rng)
     major = select_major_modes(modes)
     density = density.adapt_quadrature_to_points(np.array([mode.point for mode in major]))
     # Which components matter varies over the posterior, the more so in a small study.

@@ -27,6 +27,9 @@ class Scores:
     """Each of the family's components' probability given its class, for `estimate_change_points`."""
     log_evidence_error: np.ndarray = field(default_factory=lambda: np.empty(0))
     """(units, all classes): the Monte Carlo standard error of `log_evidence`. Empty in a fit of format 2."""
+    unit_summary: np.ndarray = field(default_factory=lambda: np.empty(0))
+    unit_draws: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """The results of `unit_posteriors.summarise_units`. Empty without participant-level parameters."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class Fit:
     sampling: dict[str, Any]
     """How the draws were made. Always `method` (`importance` or `nuts`), `chains`, `draws`, `attempts`,
     `searches`, `modes` and `used_fallback`; for NUTS `warmup` and `divergences`; for importance sampling
-    `proposals`, `efficiency` and `pareto_k`; and a description of any `label_switching`."""
+    `proposals`, `efficiency` and `pareto_k`; a description of any `label_switching`; and with participant-level
+    parameters, `nodes` and `integration_error`."""
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     """ArviZ's name -> (chains, draws)."""
     class_counts: np.ndarray = field(default_factory=lambda: np.empty(0))

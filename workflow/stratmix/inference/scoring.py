@@ -1,11 +1,15 @@
 """Class probabilities and pointwise log likelihoods at given draws."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from stratmix.inference.components import compute_component_weights
 from stratmix.inference.density import PosteriorDensity
+from stratmix.inference.integration import improve_nodes
 from stratmix.inference.result import Scores, select_evenly
 from stratmix.inference.stan import StanProgram
+from stratmix.inference.unit_posteriors import summarise_units
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import Values
 
@@ -14,6 +18,9 @@ PROBABILITY_BUDGET = 350_000
 MIN_PROBABILITY_DRAWS = 100
 MAX_VALUES_IN_MEMORY = 20_000_000
 JACKKNIFE_BLOCK_COUNT = 10
+MIN_SCORED_BLOCK_COUNT = 8
+"""A unit's own results need more nodes than the sum over all units does, also in a class that it hardly belongs to."""
+UNIT_POPULATION_DRAWS = 100
 
 
 def _count_outputs(model: MixtureModel) -> int:
@@ -31,6 +38,18 @@ def score_points(density: PosteriorDensity, points: np.ndarray, is_short: bool =
     With `is_short`, the other scores use the minimum number of draws.
     """
     model, rows = density.model, density.unit_row
+    log_likelihood = density.compute_log_likelihood(points)[:, density.participant_row]
+    unit_summary = unit_draws = np.empty(0)
+    if nodes := density.nodes:
+        counts = nodes.block_counts
+        nodes = nodes.with_block_counts(np.maximum(counts, MIN_SCORED_BLOCK_COUNT * (counts > 0)))
+        density, some = replace(density, nodes=nodes), points[select_evenly(len(points), UNIT_POPULATION_DRAWS)]
+        unit_summary, unit_draws = summarise_units(
+            nodes,
+            density.space.constrain(some),
+            density.select_components().compute_unit_outputs(some).class_probability,
+            np.random.default_rng(nodes.seed),
+        )
     chosen = points[
         select_evenly(len(points), MIN_PROBABILITY_DRAWS) if is_short else select_probability_draws(model, len(points))
     ]
@@ -43,15 +62,17 @@ def score_points(density: PosteriorDensity, points: np.ndarray, is_short: bool =
         weights = compute_component_weights(density, chosen[chunk])
         probability += weights.outputs.class_probability.sum(axis=0) / len(chosen)
         joint += weights.joint_probability.sum(axis=0)
-        for index, log_likelihood in zip(block[chunk], weights.class_log_likelihood, strict=True):
-            block_log_sum[index] = np.logaddexp(block_log_sum[index], log_likelihood)
+        for index, by_class in zip(block[chunk], weights.class_log_likelihood, strict=True):
+            block_log_sum[index] = np.logaddexp(block_log_sum[index], by_class)
     log_evidence, error = _compute_log_mean(block_log_sum, np.bincount(block))
     return Scores(
         class_probability=probability[rows],
-        log_likelihood=density.compute_log_likelihood(points)[:, density.participant_row],
+        log_likelihood=log_likelihood,
         log_evidence=log_evidence[rows],
         component_probability=joint / np.bincount(weights.unit_class, joint)[weights.unit_class],
         log_evidence_error=error[rows],
+        unit_summary=unit_summary,
+        unit_draws=unit_draws,
     )
 
 
@@ -82,4 +103,5 @@ def _build_complete_density(
     program: StanProgram, model: MixtureModel, values: Values
 ) -> tuple[PosteriorDensity, np.ndarray]:
     density = PosteriorDensity.from_model(program, model).adapt_quadrature(values)
-    return density, density.space.unconstrain(values)
+    points = density.space.unconstrain(values)
+    return improve_nodes(density, points, np.random.default_rng(0)) if model.parametric_family else density, points

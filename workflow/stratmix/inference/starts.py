@@ -36,9 +36,7 @@ def build_search_density(density: PosteriorDensity, rng: np.random.Generator) ->
     if len(model.dataset.participants) > MAX_PARTICIPANTS:
         rows = np.unique(rng.permutation(density.participant_row)[:MAX_PARTICIPANTS])
         fraction = len(rows) / len(density.participant_row)
-        density = PosteriorDensity.from_model(
-            density.program, model.with_dataset(model.dataset.select_participants(rows))
-        )
+        density = density.select_participants(rows)
     return select_best_components(density, np.zeros(density.dimension)), fraction
 
 

@@ -10,6 +10,7 @@ from stratmix.config.analysis import CONTAMINANT, AnalysisSpec
 from stratmix.data.dataset import Dataset
 from stratmix.model.families import FAMILIES
 from stratmix.model.families.base import ResponseChecks, ResponseFamily, ResponseFigures, ResponseProse
+from stratmix.model.families.parametric.family import ParametricFamily
 from stratmix.model.membership import MembershipModel, build_membership_model
 from stratmix.model.parameters import BetaOne, Parameter, Values
 from stratmix.model.transforms import ParameterSpace
@@ -42,6 +43,11 @@ class MixtureModel:
     @cached_property
     def prose(self) -> ResponseProse:
         return FAMILIES[self.spec.family_name].prose(self.family)
+
+    @property
+    def parametric_family(self) -> ParametricFamily | None:
+        """The family, if it has participant-level parameters."""
+        return self.family if isinstance(self.family, ParametricFamily) else None
 
     @cached_property
     def membership(self) -> MembershipModel:

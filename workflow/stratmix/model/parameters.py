@@ -21,6 +21,14 @@ class Normal:
 
 
 @dataclass(frozen=True)
+class LogNormal:
+    """The mean and SD of the logarithm."""
+
+    mean: ArrayLike
+    sd: ArrayLike
+
+
+@dataclass(frozen=True)
 class Uniform:
     low: ArrayLike
     high: ArrayLike
@@ -61,7 +69,7 @@ class Dirichlet:
     concentration: float
 
 
-type Prior = Normal | Uniform | HalfNormal | Exponential | BetaOne | RandomEffect | Dirichlet
+type Prior = Normal | LogNormal | Uniform | HalfNormal | Exponential | BetaOne | RandomEffect | Dirichlet
 
 
 @dataclass(frozen=True)

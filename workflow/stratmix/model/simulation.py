@@ -14,6 +14,8 @@ from stratmix.data.dataset import Dataset
 from stratmix.errors import StratmixError, format_suggestion
 from stratmix.model.families import FAMILIES
 from stratmix.model.families.base import ResponseFamily
+from stratmix.model.families.parametric.assumptions import list_value_keys, resolve_population
+from stratmix.model.families.parametric.family import ParametricFamily
 from stratmix.model.membership.base import sample_categorical
 from stratmix.model.parameters import BetaOne, Exponential, HalfNormal, Parameter, RandomEffect, Uniform, Values
 from stratmix.model.simulation_design import build_design
@@ -126,7 +128,8 @@ def _simulate_study(
     has_contaminant = bool((classes == len(spec.classes)).any())
     family = _build_simulator(spec, design, has_contaminant, template)
     values = _resolve_values(family, population, rng)
-    if values.get("lapse_rate") and spec.has_numeric_responses and not (spec.bounds or template):
+    has_lapses = any(value for label, value in flatten_values(population.values).items() if "lapse_rate" in label)
+    if has_lapses and spec.has_numeric_responses and not (spec.bounds or template):
         raise StratmixError("lapses are uniform on the scale, so give the analysis `bounds`.")
     rounding = population.rounding or {family.resolution or UNROUNDED_STEP: 1}
     weight = np.array(list(rounding.values()))
@@ -157,17 +160,23 @@ def _build_simulator(
 
 def _resolve_values(family: ResponseFamily, population: Population, rng: np.random.Generator) -> Values:
     """Return every parameter of the family. Random effects that are not given are drawn with their given SD."""
-    parameters = [parameter for parameter in family.parameters if parameter.size and parameter.prior]
-    given = _flatten_values(population.values)
-    known = [*family.simulation_settings, *(key for each in parameters for key in (each.name, *each.labels))]
+    given, known, values = flatten_values(population.values), list(family.simulation_settings), {}
+    if isinstance(family, ParametricFamily):  # Its parameters are declared as medians, on their own scales.
+        parameters = []
+        known += list_value_keys(family.population)
+        values = resolve_population(family.population, given)
+    else:
+        parameters = [parameter for parameter in family.parameters if parameter.size and parameter.prior]
+        known += [key for each in parameters for key in (each.name, *each.labels)]
     if unknown := sorted(set(given) - set(known)):
         suggestion = format_suggestion(unknown[0], dict.fromkeys(known)) if known else "This kind has none."
         raise StratmixError(f"values: there is no parameter {unknown[0]} to simulate from. {suggestion}")
 
-    values: Values = {name: np.array(given[name]) for name in family.simulation_settings if name in given}
     is_categorical = family.has_responses and not family.spec.has_numeric_responses
-    for name, value in values.items():  # A setting is a non-negative number, like a parameter with this prior.
-        _validate_support(Parameter(name, Uniform(0, 1)), value[None], is_categorical)
+    for name in filter(given.__contains__, family.simulation_settings):
+        values[name] = np.array(given[name])
+        # A setting is a non-negative number, like a parameter with this prior.
+        _validate_support(Parameter(name, Uniform(0, 1)), values[name][None], is_categorical)
     missing: list[str] = []
     sd_names = {parameter.prior.sd for parameter in parameters if isinstance(parameter.prior, RandomEffect)}
     for parameter in sorted(parameters, key=lambda parameter: isinstance(parameter.prior, RandomEffect)):
@@ -186,13 +195,13 @@ def _resolve_values(family: ResponseFamily, population: Population, rng: np.rand
     return values | family.derive_values(values)
 
 
-def _flatten_values(values: dict, index: tuple[str, ...] = ()) -> dict[str, float]:
+def flatten_values(values: dict, index: tuple[str, ...] = ()) -> dict[str, float]:
     """Return nested `values` by their labels, such as `coefficient[up]`."""
     flat: dict[str, float] = {}
     for key, value in values.items():
         name, *coordinates = path = (*index, key)
         if isinstance(value, dict):
-            flat |= _flatten_values(value, path)
+            flat |= flatten_values(value, path)
         else:
             flat[f"{name}[{', '.join(coordinates)}]" if coordinates else name] = value
     return flat

@@ -142,7 +142,8 @@ def _build_placeholders(spec: AnalysisSpec, row_count: int) -> list[pl.Series]:
     """Return valid cells for whatever the family simulates. Numbers are distinct, so that none looks heaped."""
     layout = spec.data_layout
     if layout.options:  # The config requires them for simulated labels.
-        return [pl.Series("response", np.resize(layout.options, row_count))]
+        payoffs = [pl.Series(name, np.ones(row_count)) for name in layout.simulated_variables]
+        return [pl.Series("response", np.resize(layout.options, row_count)), *payoffs]
     low, high = layout.bounds or (0, 1)
     numbers = np.linspace(low, high, row_count + 2)[1:-1]
     return [
@@ -173,7 +174,7 @@ def _extract_trials(
         if column in observations.columns and (observations[column] != default).any():
             roles[role] = observations[column]
     keys = {}
-    if layout.symbols:  # A formula may name the response.
+    if layout.keeps_role_names:  # A formula may name the response.
         keys["response"] = name = template.column_names["response"]
         if normalize_label(name) in map(normalize_label, design_columns):
             raise StratmixError(f"the name of data.response, '{name}', is in use in the simulated data. Rename it.")

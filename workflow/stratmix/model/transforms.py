@@ -13,6 +13,7 @@ from stratmix.model.parameters import (
     Dirichlet,
     Exponential,
     HalfNormal,
+    LogNormal,
     Normal,
     Parameter,
     RandomEffect,
@@ -21,7 +22,7 @@ from stratmix.model.parameters import (
     Values,
 )
 
-STAN_PRIOR_TYPES = {Normal: 1, Uniform: 2, HalfNormal: 3, Exponential: 4, BetaOne: 5, RandomEffect: 6}
+STAN_PRIOR_TYPES = {Normal: 1, Uniform: 2, HalfNormal: 3, Exponential: 4, BetaOne: 5, RandomEffect: 6, LogNormal: 7}
 LOG_SQRT_2PI = 0.5 * np.log(2 * np.pi)
 MIN_PROBABILITY = 1e-16
 """Keeps a stored value that was rounded onto the edge of its support inside it."""
@@ -102,10 +103,10 @@ class ParameterSpace:
         return other
 
     def with_zero_coefficients(self, coordinates: np.ndarray) -> Self:
-        """Return the space in which the parameters at `coordinates`, whose priors are Normal(0, sd), are always 0."""
+        """Return the space in which the parameters at `coordinates`, whose priors are normal, equal their means."""
         other = copy(self)
         other._arguments = self._arguments.copy()
-        other._arguments[:, coordinates] = 0
+        other._arguments[1, coordinates] = 0
         return other
 
     def estimate_centring(self, mode: np.ndarray, curvature: np.ndarray) -> np.ndarray:
@@ -161,6 +162,8 @@ class ParameterSpace:
             match parameter.prior:
                 case Normal():
                     value = first + second * z
+                case LogNormal():
+                    value = np.exp(first + second * z)
                 case Uniform():
                     value = first + (second - first) * ndtr(z)
                 case HalfNormal():
@@ -199,6 +202,8 @@ class ParameterSpace:
             match parameter.prior:
                 case Normal():
                     z = (value - first) / second
+                case LogNormal():
+                    z = (np.log(value) - first) / second
                 case Uniform():
                     z = ndtri(np.clip((value - first) / (second - first), MIN_PROBABILITY, 1 - MIN_PROBABILITY))
                 case HalfNormal():
@@ -233,6 +238,8 @@ class ParameterSpace:
             match parameter.prior:
                 case Normal():
                     log_prior = compute_normal_log_density(value - first, second)
+                case LogNormal():
+                    log_prior = compute_normal_log_density(np.log(value) - first, second) - np.log(value)
                 case Uniform():
                     log_prior = 0 * value - np.log(second - first)
                 case HalfNormal():

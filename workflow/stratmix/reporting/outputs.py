@@ -24,8 +24,12 @@ OPTIONAL_TABLES = (
     "log_odds",
     "transitions",
     "outcomes",
+    "parameter_effects",
+    "parameter_sensitivity",
+    "participant_parameters",
+    "trial_values",
 )
-CSV_ONLY_TABLES = ("log_evidence", "recovered_values")
+CSV_ONLY_TABLES = ("log_evidence", "participant_parameters", "trial_values", "recovered_values")
 
 # By the function that draws them: `draw_chain_figures` (also for a failed fit), `draw_result_figures` and
 # `draw_check_figures`.

@@ -19,6 +19,7 @@ from stratmix.inference.importance import (
     explore_modes,
     improve_proposal,
 )
+from stratmix.inference.integration import MAX_ERROR, improve_nodes
 from stratmix.inference.laplace import Mode, Target, refine_modes, select_major_modes
 from stratmix.inference.proposal import Proposal
 from stratmix.inference.pruning import CHECK_DRAW_COUNT, MAX_PRUNED_MASS, check_pruning
@@ -32,6 +33,7 @@ MAX_BATCHES = 12
 MAX_COMPONENTS_FOR_RESTARTS, MAX_OVERLAPPING_COMPONENTS_FOR_RESTARTS = 1000, 3000
 """Up to these sizes, a null's mode is also searched for from dispersed starts. Overlapping classes move more easily."""
 RESTART_COUNT = 2
+NODE_CHECK_COUNT = 100
 OVERLAP_EFFORT = 3
 """With smaller batches, adaptation can miss the region where classes merge, which the stated error does not show."""
 
@@ -148,6 +150,22 @@ class PosteriorIntegrator:
     def _check_pruning(self, density: PosteriorDensity, sample: WeightedSample) -> tuple[float, PosteriorDensity]:
         return check_pruning(density, self.rng.choice(sample.points, CHECK_DRAW_COUNT, p=sample.weight))
 
+    def _correct_for_nodes(self, integral: Integral) -> Integral:
+        """Return the integral with the error of any nodes, which were adapted to the posterior and not to a null."""
+        if not self.density.nodes:
+            return integral
+        null_points = self.rng.choice(integral.sample.points, NODE_CHECK_COUNT, p=integral.sample.weight)
+        points = np.vstack([null_points, self.points[select_evenly(len(self.points), NODE_CHECK_COUNT)]])
+        density = self.density.select_components()
+        log_density = density.compute_log_density(points)
+        gain = replace(density, nodes=self.density.nodes.replicate).compute_log_density(points) - log_density
+        if is_poor := gain.std() > MAX_ERROR * np.sqrt(2):
+            gain = improve_nodes(density, points, self.rng).compute_log_density(points) - log_density
+        change = float(np.subtract(*logsumexp(gain.reshape(2, -1), axis=1)))
+        # Two equally good sets of nodes are averaged.
+        log_value = integral.log_value + (change if is_poor else change / 2)
+        return replace(integral, log_value=log_value, error=float(np.hypot(integral.error, change / 2)))
+
     def fit_constraint(
         self, constraint: Constraint, get_max_error: Callable[[float], float], max_fits: int
     ) -> Integral | None:
@@ -182,6 +200,6 @@ class PosteriorIntegrator:
                 mass, density = self._check_pruning(fuller, sample)
             if mass <= MAX_PRUNED_MASS and _is_reliable(sample):
                 error = float(np.hypot(sample.log_integral_error, normaliser_error))
-                return Integral(sample.log_integral - log_normaliser, error, sample, fit_count)
+                return self._correct_for_nodes(Integral(sample.log_integral - log_normaliser, error, sample, fit_count))
             starts = np.array([each.point for each in modes])
         return None

@@ -12,9 +12,11 @@ from stratmix.analysis.bayes_factors.estimate import CONCENTRATIONS, LOG_10, Bay
 from stratmix.analysis.bayes_factors.exact import SharePrior
 from stratmix.analysis.bayes_factors.hypotheses import Hypothesis
 from stratmix.analysis.bayes_factors.integrals import Integral, PosteriorIntegrator, average_over_draws
+from stratmix.analysis.bayes_factors.parameter_tests import ParameterTest
 from stratmix.model.membership.regression import RegressionMembership
 from stratmix.model.mixture import MixtureModel
-from stratmix.model.transforms import compute_simplex_log_density
+from stratmix.model.parameters import ZERO_INDEX
+from stratmix.model.transforms import compute_normal_log_density, compute_simplex_log_density
 
 PRIOR_DRAW_COUNT = 10_000
 MIN_SIDE_PROBABILITY = 0.2
@@ -43,16 +45,35 @@ class MarginalLikelihoodEstimator:
         self.model, self.integrator, self.max_fits = model, integrator, max_fits
         self.space, self.prior = integrator.density.space, SharePrior.from_model(model)
 
+    def _fit_null(self, coordinates: np.ndarray) -> Integral | None:
+        """Return the integral with the parameters at `coordinates` fixed at the means of their normal priors."""
+        constraint, max_fits = FixedCoefficients(self.space.dimension, coordinates), max(self.max_fits, 1)
+        null = self.integrator.fit_constraint(constraint, _get_max_error, max_fits)
+        return null or bridge_to_null(self.integrator, coordinates, max_fits)
+
+    def estimate_parameter_test(self, test: ParameterTest) -> BayesFactor | None:
+        """Return the Bayes factor against the model without the test's coefficients, also at other prior SDs."""
+        coordinates = test.select_coefficients(self.space.index) - ZERO_INDEX - 1
+        if not (null := self._fit_null(coordinates)):
+            return None
+        sensitivity = {}
+        for factor in SCALE_FACTORS:
+
+            def compute_log_ratio(points: np.ndarray, scale: float = factor) -> np.ndarray:
+                own = points[:, coordinates]
+                return (compute_normal_log_density(own, scale) - compute_normal_log_density(own)).sum(axis=1)
+
+            if (full := self.integrator.posterior.reweight(compute_log_ratio)) is not None:
+                sensitivity[factor * test.prior_sd] = (full - null.log_value) / LOG_10
+        return BayesFactor(-null.log_value / LOG_10, null.error / LOG_10, False, null.fit_count, sensitivity)
+
     def estimate_term(self, term: str) -> BayesFactor | None:
         """Return the Bayes factor of the regression against the one without `term`."""
         membership = self.model.membership
         assert isinstance(membership, RegressionMembership)
         coordinates = np.arange(self.space.dimension)[self.space.slices["beta"]].reshape(-1, len(self.model.classes))
         removed = coordinates[membership.term_columns[term]]
-        constraint = FixedCoefficients(self.space.dimension, removed.ravel())
-        max_fits = max(self.max_fits, 1)
-        null = self.integrator.fit_constraint(constraint, _get_max_error, max_fits)
-        if not (null := null or bridge_to_null(self.integrator, removed.ravel(), max_fits)):
+        if not (null := self._fit_null(removed.ravel())):
             return None
 
         def build_scale_change(factor: float, column_count: int) -> Callable[[np.ndarray], np.ndarray]:

@@ -14,6 +14,8 @@ from stratmix.analysis.bayes_factors.exact import SharePrior
 from stratmix.analysis.bayes_factors.hypotheses import Hypothesis, list_hypotheses, match_published_tests
 from stratmix.analysis.bayes_factors.integrals import PosteriorIntegrator
 from stratmix.analysis.bayes_factors.marginal_likelihood import MarginalLikelihoodEstimator
+from stratmix.analysis.bayes_factors.parameter_tests import ParameterTest, adjust_for_levels, list_parameter_tests
+from stratmix.analysis.estimates import summarise_draws
 from stratmix.analysis.result import Finding
 from stratmix.config.studies import Published
 from stratmix.formatting import format_count, format_test_name, split_scientific
@@ -90,7 +92,30 @@ def tabulate_bayes_factors(
         )
         if varied := _list_sensitivity_rows(effects, "scale", membership.settings.scale):
             tables["scale_sensitivity"] = pl.DataFrame(varied, {"term": str, "scale": float, "log10_bf10": float})
-    return tables, _list_findings([*factors.values(), *(factor for _, factor in effects)])
+    parameter_factors: list[BayesFactor | None] = []
+    if parameter_tests := list_parameter_tests(model):
+        parameter_tables, parameter_factors = _tabulate_parameter_tests(parameter_tests, fit, get_estimator())
+        tables |= parameter_tables
+    return tables, _list_findings([*factors.values(), *(factor for _, factor in effects), *parameter_factors])
+
+
+def _tabulate_parameter_tests(
+    tests: list[ParameterTest], fit: Fit, estimator: MarginalLikelihoodEstimator
+) -> tuple[dict[str, pl.DataFrame], list[BayesFactor | None]]:
+    """Return parameter_effects.csv, in which a term's Bayes factor is in each of its columns' rows, and each factor."""
+    rows, varied, factors = [], [], []
+    for test in tests:
+        draws, factor = adjust_for_levels(test, fit, estimator.estimate_parameter_test(test))
+        for column, each in zip(test.column_names, draws.T, strict=True):
+            rows.append(test.key | {"column": column} | summarise_draws(each) | _describe(factor))
+        varied += _list_sensitivity_rows([(test.key, factor)], "prior_sd", test.prior_sd)
+        factors.append(factor)
+    key_schema = dict.fromkeys(tests[0].key, str)
+    schema = key_schema | {"column": str} | dict.fromkeys(("mean", "hdi_low", "hdi_high"), float) | FACTOR_SCHEMA
+    tables = {"parameter_effects": pl.DataFrame(rows, schema)}
+    if varied:
+        tables["parameter_sensitivity"] = pl.DataFrame(varied, key_schema | {"prior_sd": float, "log10_bf10": float})
+    return tables, factors
 
 
 def _get_max_error(model: MixtureModel, factor: BayesFactor, robustness: bool) -> float:

@@ -6,9 +6,22 @@ from pydantic import Field, model_validator
 
 from stratmix.config.base import Section
 from stratmix.config.data import DataLayout, Name, Values
+from stratmix.config.families.parameters import (
+    CHOSEN,
+    LAPSE_RATE,
+    PREVIOUS,
+    RANDOM,
+    OptionFormula,
+    State,
+    Symbol,
+    is_symbol,
+    list_names,
+    list_texts,
+)
 from stratmix.config.families.trials import ProbabilityRange, TrialClass, TrialSpec
 
 CLASS_FORMS = ({"predict"}, {"predict", "error_increases_with"}, {"guess"}, {"saturated_by"}, {"before", "after"})
+PARAMETRIC_FORMS = ({"predict"}, {"utility"})
 
 
 class ErrorPrior(Section):
@@ -21,8 +34,12 @@ class ErrorPrior(Section):
 
 
 class ChoiceClass(TrialClass):
-    """A strategy that predicts choices, guessing, unconstrained choice probabilities, or a switch."""
+    """A strategy with a prediction or utilities, guessing, unconstrained choice probabilities, or a switch."""
 
+    utility: OptionFormula | None = None
+    """An expression for each option, or one for all. The choice probabilities are their softmax."""
+    state: dict[Symbol, State] = {}
+    """Name -> a quantity that the formulas may use, and that changes after each trial."""
     error_increases_with: Name | None = None
     """A column or expression. Each distinct value has its own error rate, in increasing order."""
     guess: bool = False
@@ -34,14 +51,47 @@ class ChoiceClass(TrialClass):
     def can_be_switch_segment(self) -> bool:
         return self.given_keys in ({"predict"}, {"guess"})
 
+    @property
+    def state_names(self) -> list[str]:
+        return list(self.state)
+
+    def list_formulas(self) -> list[str]:
+        return list_texts(self.predict, self.utility, *(x for s in self.state.values() for x in (s.initial, s.update)))
+
     @model_validator(mode="after")
     def _validate_form(self) -> Self:
-        if self.given_keys not in CLASS_FORMS:
+        if self.given_keys not in CLASS_FORMS and self.given_keys - {"parameters", "state"} not in PARAMETRIC_FORMS:
             raise ValueError(
-                "give `predict`, with or without `error_increases_with`; or `guess: true`; or `saturated_by`; "
-                f"or `before` and `after`. Found {', '.join(sorted(self.given_keys)) or 'nothing'}"
+                "give `predict`, with or without `error_increases_with`; or `utility` or `predict`, with any "
+                "`parameters` and `state`; or `guess: true`; or `saturated_by`; or `before` and `after`. "
+                f"Found {', '.join(sorted(self.given_keys)) or 'nothing'}"
             )
+        if self.utility or self.state:
+            self._validate_states()
         return self
+
+    def _validate_states(self) -> None:
+        if "p" in self.state:
+            raise ValueError(
+                "in trial_values.csv, the columns p_OPTION are probabilities. Give the state 'p' another name"
+            )
+        names = list_names(list_texts(self.predict, self.utility))
+        initial = list_names(list_texts(*(each.initial for each in self.state.values())))
+        if any(is_symbol(name, [CHOSEN]) for name in names + initial):
+            raise ValueError(f"`{CHOSEN}` is known only after the choice, so only an `update` may use it")
+        if found := [name for name in initial if is_symbol(name, self.state)]:
+            raise ValueError(f"an `initial` value cannot use the state '{found[0]}'")
+        if found := [name for name in names if name.endswith(f".{CHOSEN}") and is_symbol(name, self.state)]:
+            raise ValueError(f"'{found[0]}' is known only after the choice, so only an `update` may use it")
+        if self.predict and (found := [name for name in names if name in self.state]):
+            raise ValueError(
+                f"the state '{found[0]}' has a value for each option. In `predict`, write {found[0]}.OPTION"
+            )
+        for name in names:  # The list grows by the inputs of each state that it holds.
+            if state := self.state.get(name.partition(".")[0]):
+                names += [each for each in list_names(list_texts(state.update)) if each not in names]
+        if unused := [state for state in self.state if not any(is_symbol(name, [state]) for name in names)]:
+            raise ValueError(f"the state '{unused[0]}' has no effect on the choice. Use it, or delete it")
 
 
 class ChoiceSpec(TrialSpec):
@@ -57,19 +107,50 @@ class ChoiceSpec(TrialSpec):
     """Values of a prediction that mean that all options are equally likely."""
     error: ErrorPrior = Field(default_factory=ErrorPrior)
     """The prior of the error rates."""
+    payoffs: dict[str, OptionFormula] | None = None
+    """To simulate learning: each column that depends on the choice -> what it would have been for each option."""
 
     @property
     def has_guess_class(self) -> bool:
         return super().has_guess_class or any(definition.guess for definition in self.classes.values())
 
     def build_family_layout(self) -> DataLayout:
-        return DataLayout(
+        names = list_names(list_texts(*(self.payoffs or {}).values()))
+        layout = DataLayout(
             "trials",
             response="label",
             options=tuple(self.options) if self.options else None,
             numeric_predictors=self.list_expressions("error_increases_with"),
             label_predictors=self.list_expressions("predict", "saturated_by"),
+            variables=(*(self.payoffs or ()), *(x for x in names if x != RANDOM and not is_symbol(x, [PREVIOUS]))),
+            simulated_variables=tuple(self.payoffs or ()),
         )
+        return self.add_formula_inputs(layout)
+
+    @model_validator(mode="after")
+    def _validate_parametric_classes(self) -> Self:
+        learners = [name for name, each in self.classes.items() if each.state]
+        if self.payoffs is not None and not learners:
+            raise ValueError("`payoffs` applies only where a class has `state`. Delete it")
+        for name in list_names(list_texts(*(self.payoffs or {}).values())):
+            if name in (self.payoffs or {}) and list_texts((self.payoffs or {})[name]) != [name]:
+                raise ValueError(f"payoffs: '{name}' depends on the choice. Write {PREVIOUS}.{name} for its last value")
+            if is_symbol(name, [PREVIOUS]) and name.partition(".")[2] not in (self.payoffs or {}):
+                raise ValueError(f"payoffs: in '{name}', `{PREVIOUS}.` must precede a key of `payoffs`")
+        if learners and self.data and (self.data.count or not self.data.trial):
+            raise ValueError(
+                f"classes.{learners[0]} has `state`, so it needs one row for each trial, and their order. "
+                "Give `data.trial`, and no `data.count`"
+            )
+        if self.parametric_classes and self.error.by != "participant":
+            raise ValueError(f"with parameters, each participant has an error rate. Delete `error.by: {self.error.by}`")
+        definitions = list(self.classes.values())
+        for priors, users in [(self.parameters, definitions), *((each.parameters, [each]) for each in definitions)]:
+            if LAPSE_RATE in priors and not any(each.utility for each in users):
+                raise ValueError(f"only a class with `utility` has a {LAPSE_RATE}; `predict` has `error`. Delete it")
+        if found := [name for name in self.parametric_classes if self.classes[name].error_increases_with]:
+            raise ValueError(f"classes.{found[0]} has parameters, so it cannot have `error_increases_with`")
+        return self
 
     @model_validator(mode="after")
     def _validate_options(self) -> Self:

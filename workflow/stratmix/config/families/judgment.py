@@ -1,11 +1,12 @@
 """The config of `kind: judgment`."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
 
 from stratmix.config.base import Section
 from stratmix.config.data import DataLayout
+from stratmix.config.families.parameters import LAPSE_RATE, NOISE
 from stratmix.config.families.trials import ProbabilityRange, TrialClass, TrialSpec
 from stratmix.config.priors import NormalPrior
 
@@ -29,9 +30,9 @@ class JudgmentClass(TrialClass):
     @model_validator(mode="after")
     def _validate_form(self) -> Self:
         given = self.given_keys
-        if given != {"before", "after"} and given - {"intercept", "coefficient"} != {"predict"}:
+        if given != {"before", "after"} and given - {"intercept", "coefficient", "parameters"} != {"predict"}:
             raise ValueError(
-                "give `predict`, with or without `intercept` and `coefficient`; or `before` and `after`. "
+                "give `predict`, with any `parameters`, `intercept` and `coefficient`; or `before` and `after`. "
                 f"Found {', '.join(sorted(given)) or 'nothing'}"
             )
         return self
@@ -55,8 +56,29 @@ class JudgmentSpec(TrialSpec):
     extremes_as_bounds: bool = False
     """Without `bounds`, use the smallest and largest response. Only for reproducing results of version 0.2."""
 
+    built_in_links: ClassVar[dict[str, str]] = {NOISE: "log", LAPSE_RATE: "logit"}
+
+    @property
+    def parametric_classes(self) -> list[str]:
+        """Every class or none, since they share the population of noise SDs."""
+        is_parametric = super().parametric_classes or self.parameters.keys() & self.built_in_links.keys()
+        return list(self.classes) if is_parametric else []
+
     def build_family_layout(self) -> DataLayout:
-        return DataLayout("trials", bounds=self.bounds, numeric_predictors=self.list_expressions("predict"))
+        layout = DataLayout("trials", bounds=self.bounds, numeric_predictors=self.list_expressions("predict"))
+        return self.add_formula_inputs(layout)
+
+    @model_validator(mode="after")
+    def _validate_parametric_classes(self) -> Self:
+        for name in self.parametric_classes:
+            if keys := self.classes[name].given_keys & {"intercept", "coefficient"}:
+                raise ValueError(
+                    f"classes.{name}: a model with parameters has no `{min(keys)}`. Write it into `predict` instead, "
+                    "and list it in `parameters`"
+                )
+        if self.parametric_classes and self.lapse != LapsePrior():
+            raise ValueError(f"a model with parameters has no `lapse`. Give its prior as parameters.{LAPSE_RATE}")
+        return self
 
     @model_validator(mode="after")
     def _validate_scale(self) -> Self:

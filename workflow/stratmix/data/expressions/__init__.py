@@ -4,8 +4,8 @@ Configs travel in archives, so an expression must not be able to run code or rea
 of operators, which NumPy evaluates.
 """
 
+from stratmix.config.expressions import Expression, parse_expression
 from stratmix.data.expressions.evaluation import UndefinedValueError, evaluate_expression
-from stratmix.data.expressions.parser import Expression, parse_expression
 from stratmix.data.expressions.values import Value
 
 __all__ = ["Expression", "UndefinedValueError", "Value", "evaluate_expression", "parse_expression"]

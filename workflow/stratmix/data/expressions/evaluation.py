@@ -12,8 +12,8 @@ from itertools import product
 
 import numpy as np
 
+from stratmix.config.expressions import Expression, Node
 from stratmix.data.expressions.arithmetic import OPERATIONS, Numbers, compare_numbers
-from stratmix.data.expressions.parser import Expression, Node
 from stratmix.data.expressions.values import DEFINED, FIRST_FAULT, MISSING, Value
 from stratmix.data.labels import clean_label, normalize_label
 from stratmix.errors import StratmixError
@@ -61,6 +61,12 @@ def evaluate_expression(expression: Expression, inputs: Mapping[str, Value], pro
         index = tuple(np.argwhere(is_undefined)[0].tolist())
         raise UndefinedValueError(evaluator.causes[np.asarray(status)[index] - FIRST_FAULT], index)
     return replace(result, status=status)
+
+
+def evaluate_leniently(expression: Expression, inputs: Mapping[str, Value]) -> Value:
+    """Like `evaluate_expression`, but an undefined element is no error. It has a status other than `DEFINED`."""
+    with np.errstate(all="ignore"):
+        return _Evaluator(expression, inputs).evaluate_nodes()
 
 
 def _merge_statuses(values: Iterable[Value]) -> np.ndarray:

@@ -5,6 +5,7 @@ from stratmix.model.families.choice import CHOICE
 from stratmix.model.families.estimate import ESTIMATE
 from stratmix.model.families.evidence import EVIDENCE
 from stratmix.model.families.judgment import JUDGMENT
+from stratmix.model.families.parametric import PARAMETRIC_CHOICE, PARAMETRIC_JUDGMENT
 from stratmix.model.families.trajectory import TRAJECTORY
 
 FAMILIES: dict[str, FamilyTypes] = {
@@ -13,5 +14,7 @@ FAMILIES: dict[str, FamilyTypes] = {
     "choice": CHOICE,
     "judgment": JUDGMENT,
     "evidence": EVIDENCE,
+    "parametric choice": PARAMETRIC_CHOICE,
+    "parametric judgment": PARAMETRIC_JUDGMENT,
 }
 """`AnalysisSpec.family_name` -> its classes."""

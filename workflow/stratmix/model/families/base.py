@@ -184,6 +184,16 @@ class ResponseFamily[Spec: AnalysisSpec](ABC):
         columns = (components.unit, components.class_index, components.change_time, component_probability)
         return ChangePoints(*(column[has_change] for column in columns))
 
+    @property
+    def simulation_obstacle(self) -> str | None:
+        """Why no new study can be simulated, if that is so."""
+        return None
+
+    @property
+    def has_fitted_replicates(self) -> bool:
+        """Whether predictive checks keep each unit's class and parameters, and predict one trial ahead."""
+        return False
+
     def build_one_class_spec(self) -> Spec | None:
         """Return a model of the same responses with one class, whose mean depends on the condition."""
         return None

@@ -12,7 +12,7 @@ __all__ = ["MembershipModel", "build_membership_model"]
 
 def build_membership_model(spec: AnalysisSpec, dataset: Dataset, reference: Dataset | None = None) -> MembershipModel:
     """Return the membership model that `spec` and the dataset's design call for."""
-    if spec.membership:
+    if spec.class_regression:
         return RegressionMembership(spec, dataset, reference)
     if dataset.level_count > 1:
         return MarkovMembership(spec, dataset, reference)

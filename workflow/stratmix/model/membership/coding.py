@@ -4,6 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
+
 from stratmix.config.membership import Term
 from stratmix.errors import StratmixError
 
@@ -15,6 +17,16 @@ class ColumnBlock:
     variables: Term
     indicators: Term = ()
     """The factors with one column for each level. Other factors have contrasts."""
+
+
+def build_helmert_contrasts(level_count: int) -> np.ndarray:
+    """Return (levels, levels - 1) orthonormal Helmert contrasts over sqrt(2), which are ±0.5 for two levels."""
+    level, contrast = np.ogrid[:level_count, 1:level_count]
+    return ((level == contrast) * contrast - (level < contrast)) / np.sqrt(2 * contrast * (contrast + 1))
+
+
+def label_helmert_contrasts(name: str, levels: list[str]) -> list[str]:
+    return [f"{name} ({level} vs {' and '.join(levels[:i])})" for i, level in enumerate(levels) if i]
 
 
 def assign_subterms(terms: list[Term], factors: Collection[str]) -> dict[Term, list[Term]]:

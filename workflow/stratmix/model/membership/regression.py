@@ -14,7 +14,13 @@ from stratmix.formatting import format_list
 from stratmix.model.families.trials import index_distinct_rows
 from stratmix.model.membership.averaging import average_shares, estimate_shares
 from stratmix.model.membership.base import MembershipModel, sample_categorical
-from stratmix.model.membership.coding import ColumnBlock, assign_subterms, list_column_blocks
+from stratmix.model.membership.coding import (
+    ColumnBlock,
+    assign_subterms,
+    build_helmert_contrasts,
+    label_helmert_contrasts,
+    list_column_blocks,
+)
 from stratmix.model.parameters import Dirichlet, Normal, Parameter, Values
 
 MAX_DESIGN_COLUMNS = 64
@@ -59,9 +65,7 @@ class RegressionMembership(MembershipModel):
         if name not in self.factor_levels:
             sample = self.reference.get_variable(name).to_numpy()
             return ((values - sample.mean()) / sample.std(ddof=1))[:, None]
-        level, contrast = np.ogrid[: len(self.factor_levels[name]), 1 : len(self.factor_levels[name])]
-        helmert = (level == contrast) * contrast - (level < contrast)
-        return (helmert / np.sqrt(2 * contrast * (contrast + 1)))[values]
+        return build_helmert_contrasts(len(self.factor_levels[name]))[values]
 
     def build_design(self, variables: Variables) -> np.ndarray:
         """Return the (rows, columns) design matrix, without an intercept."""
@@ -80,7 +84,7 @@ class RegressionMembership(MembershipModel):
             return [name]
         if name in block.indicators:
             return [f"{name} ({level})" for level in levels]
-        return [f"{name} ({level} vs {' and '.join(levels[:i])})" for i, level in enumerate(levels) if i]
+        return label_helmert_contrasts(name, levels)
 
     @cached_property
     def _column_names_by_term(self) -> dict[str, list[str]]:
@@ -120,19 +124,21 @@ class RegressionMembership(MembershipModel):
         design = self.build_design(variables | {name: np.full(len(first), value) for name, value in fixed.items()})
         return design, np.bincount(row) / len(row)
 
-    def derive_values(self, values: Values) -> Values:
-        """Return each condition's shares, averaged over the whole sample's other variables."""
+    def list_condition_designs(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Return each condition's distinct design rows and their proportions, with the sample's other variables."""
         arm = self.reference.participants["arm"].to_numpy()
         conditions = np.unique(arm)
         factors = {name: self.reference.get_variable(name).to_physical().to_numpy() for name in self.factor_levels}
         # A factor belongs to the conditions if each of them has only one of its levels.
         factors = {name: x for name, x in factors.items() if all(np.ptp(x[arm == g]) == 0 for g in conditions)}
-        shares = [
-            average_shares(
-                values, *self._build_distinct_rows({name: x[(arm == g).argmax()] for name, x in factors.items()})
-            )
+        return [
+            self._build_distinct_rows({name: x[(arm == g).argmax()] for name, x in factors.items()})
             for g in range(len(self.dataset.arms))
         ]
+
+    def derive_values(self, values: Values) -> Values:
+        """Return each condition's shares, averaged over the whole sample's other variables."""
+        shares = [average_shares(values, *each) for each in self.list_condition_designs()]
         return {"share": np.stack(shares, axis=-2)}
 
     def predict_shares(self, values: Values, variable: str) -> tuple[list[Any], np.ndarray]:

@@ -52,11 +52,11 @@ def draw_result_figures(result: AnalysisResult) -> dict[str, StyledFigure]:
         figures["robustness"] = bayes_factors.draw_prior_sensitivity(
             tables["robustness"], "concentration", spec.concentration, dataset.simulated
         )
-    if spec.membership:
+    if spec.class_regression:
         figures["membership"] = membership.draw_membership(result)
-    if spec.membership and "scale_sensitivity" in tables:
+    if spec.class_regression and "scale_sensitivity" in tables:
         figures["scale_sensitivity"] = bayes_factors.draw_prior_sensitivity(
-            tables["scale_sensitivity"], "scale", spec.membership.scale, dataset.simulated
+            tables["scale_sensitivity"], "scale", spec.class_regression.scale, dataset.simulated
         )
     if "transitions" in tables:
         figures["transitions"] = membership.draw_transitions(result)
@@ -73,7 +73,8 @@ def draw_check_figures(result: AnalysisResult, rng: np.random.Generator) -> dict
         replicates = simulate_plot_replicates(result, rng)
         figures["predictive_paths"] = predictive.draw_predictive_paths(result, replicates)
         figures["predictive_answers"] = predictive.draw_predictive_answers(result, replicates)
-        figures["prior_predictive"] = predictive.draw_prior_predictive(result.model, rng)
+        if not result.model.family.simulation_obstacle:
+            figures["prior_predictive"] = predictive.draw_prior_predictive(result.model, rng)
     for name, description in build_family_figures(result).items():
         view = description.view
         figures[name] = (

@@ -45,6 +45,10 @@ BUILDERS: dict[str, Callable[[pl.DataFrame, AnalysisResult], Table]] = {
     "log_odds": membership.build_log_odds_table,
     "transitions": membership.build_transitions_table,
     "outcomes": membership.build_outcomes_table,
+    "parameter_effects": lambda frame, _: Table("Effects on the parameters", [], "", frame),
+    "parameter_sensitivity": lambda frame, _: Table("Sensitivity", [], "", frame),
+    "participant_parameters": lambda frame, _: Table("Each participant's parameters", [], "", frame),
+    "trial_values": lambda frame, _: Table("Each trial's states and predictions", [], "", frame),
 }
 
 

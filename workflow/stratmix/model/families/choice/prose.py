@@ -11,10 +11,14 @@ class ChoiceProse(ResponseProse[ChoiceFamily]):
 
     def describe_methods(self) -> str:
         design = self.family.design
-        spec, (low, high) = design.spec, design.error_range
-        classes = describe_classes(spec, _describe_class)
-        sentences = [f"Choices among {len(design.options)} options were independent given the class: {classes}"]
-        if design.predicting_classes:
+        classes = describe_classes(design.spec, describe_choice_class)
+        first = f"Choices among {len(design.options)} options were independent given the class: {classes}"
+        return " ".join([first, *self.describe_errors(bool(design.predicting_classes))])
+
+    def describe_errors(self, has_predictions: bool) -> list[str]:
+        """Return the sentences about choices that follow no prediction."""
+        spec, (low, high), sentences = self.family.spec, self.family.design.error_range, []
+        if has_predictions:
             sentences.append(
                 "A participant departed from a prediction with an error rate that was split evenly over the other "
                 f"options. Each {spec.error.by} had its own error rate, with a uniform prior from {low:.3g} to "
@@ -24,7 +28,7 @@ class ChoiceProse(ResponseProse[ChoiceFamily]):
             sentences.append("Where a strategy made no prediction, all options were equally likely.")
         if spec.has_contaminant:
             sentences.append("Contaminants chose all options equally often.")
-        return " ".join(sentences)
+        return sentences
 
     def describe_design(self) -> list[str]:
         design = self.family.design
@@ -32,7 +36,7 @@ class ChoiceProse(ResponseProse[ChoiceFamily]):
         return [f"Options: {', '.join(design.options)}.", *describe_differences(design.dataset, predictions, 0)]
 
 
-def _describe_class(definition: ChoiceClass) -> str:
+def describe_choice_class(definition: ChoiceClass) -> str:
     if definition.guess:
         return "chose all options with equal probability"
     if definition.saturated_by:

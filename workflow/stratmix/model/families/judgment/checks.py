@@ -3,7 +3,7 @@
 import numpy as np
 
 from stratmix.model.families.base import Discrepancies, ResponseChecks, TestStatistic
-from stratmix.model.families.judgment.design import JudgmentDesign
+from stratmix.model.families.judgment.design import JudgmentDesign, check_prediction_units
 from stratmix.model.families.judgment.family import JudgmentFamily
 from stratmix.model.families.trials import compute_unit_means, list_splits
 from stratmix.model.families.views import UnitValues
@@ -27,7 +27,7 @@ class JudgmentChecks(ResponseChecks[JudgmentFamily]):
         return compute_residual_statistics(self.family.design, values, responses)
 
     def check_units(self) -> None:
-        self.family.design.check_units(self.family.responses)
+        check_prediction_units(self.family.design.predict_at_prior, self.family.responses)
 
     def detect_prior_data_conflicts(self, values: Values) -> list[str]:
         family = self.family

@@ -1,5 +1,6 @@
 """What each rule predicts in each trial, and the checks of those predictions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -75,21 +76,22 @@ class JudgmentDesign:
             }
         )
 
-    def check_units(self, responses: np.ndarray) -> None:
-        """Raise a StratmixError for a rule whose predictions are far smaller or larger than the `responses`."""
-        response_size = np.quantile(np.abs(responses), 0.95)
-        by_z_score = [self.predict_at_prior(z_score) for z_score in (0, -2, 2)]
-        for name, predictions in by_z_score[0].items():
-            sizes = [np.abs(each[name]) for each in by_z_score]
-            # A constant, such as always responding 0, is a strategy in any units.
-            is_too_small = np.ptp(predictions) > 0 and UNITS_FACTOR * np.max(sizes) < response_size
-            is_too_large = np.quantile(sizes, 0.5, axis=1).min() > UNITS_FACTOR * np.abs(responses).max()
-            if is_too_small or is_too_large:
-                raise StratmixError(
-                    f"classes.{name} predicts {predictions.min():.3g} to {predictions.max():.3g}, but the responses "
-                    f"are {responses.min():.3g} to {responses.max():.3g}, which suggests different units. Rescale "
-                    "`predict`, for example by 100 for percentages, or set `check_units: false`."
-                )
+
+def check_prediction_units(predict_at_prior: Callable[[float], dict[str, np.ndarray]], responses: np.ndarray) -> None:
+    """Raise a StratmixError for a rule whose predictions are far smaller or larger than the `responses`."""
+    response_size = np.quantile(np.abs(responses), 0.95)
+    by_z_score = [predict_at_prior(z_score) for z_score in (0, -2, 2)]
+    for name, predictions in by_z_score[0].items():
+        sizes = [np.abs(each[name]) for each in by_z_score]
+        # A constant, such as always responding 0, is a strategy in any units.
+        is_too_small = np.ptp(predictions) > 0 and UNITS_FACTOR * np.max(sizes) < response_size
+        is_too_large = np.quantile(sizes, 0.5, axis=1).min() > UNITS_FACTOR * np.abs(responses).max()
+        if is_too_small or is_too_large:
+            raise StratmixError(
+                f"classes.{name} predicts {predictions.min():.3g} to {predictions.max():.3g}, but the responses "
+                f"are {responses.min():.3g} to {responses.max():.3g}, which suggests different units. Rescale "
+                "`predict`, for example by 100 for percentages, or set `check_units: false`."
+            )
 
 
 def require_link_domain(dataset: Dataset, scale: JudgmentScale, values: np.ndarray, subject: str) -> None:

@@ -196,8 +196,20 @@ class JudgmentFamily(ResponseFamily[JudgmentSpec]):
         noise = sample_noise(float(values["noise_mean"]), float(values["noise_sd"]), self.unit_count, rng)
         if step is None:
             noise = np.hypot(noise, scale.rounding_sd)
-        responses = scale.invert_link(mean + noise[unit] * rng.standard_normal(len(unit)))
-        is_lapse, is_contaminant = rng.random(len(unit)) < values["lapse_rate"], active == len(self.classes)
+        latent = mean + noise[unit] * rng.standard_normal(len(unit))
+        return self.record_responses(latent, values["lapse_rate"], active == len(self.classes), rng, step)
+
+    def record_responses(
+        self,
+        latent: np.ndarray,
+        lapse_rate: np.ndarray,
+        is_contaminant: np.ndarray,
+        rng: np.random.Generator,
+        step: np.ndarray | float | None,
+    ) -> np.ndarray:
+        """Return the responses for each observation's link-scale `latent` one, after lapses, rounding and censoring."""
+        scale, unit = self.design.scale, self.dataset.observation_unit
+        responses, is_lapse = scale.invert_link(latent), rng.random(len(unit)) < lapse_rate
         responses[is_lapse] = scale.sample_lapses(int(is_lapse.sum()), rng)
         responses[is_contaminant] = scale.sample_contaminants(int(is_contaminant.sum()), rng)
         if step is not None:
