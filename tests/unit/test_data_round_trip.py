@@ -57,7 +57,13 @@ CASES = {
         "condition trial count answer parity half",
     ),
     "evidence": (
-        DataLayout("single", "none", None, None, ("time", "-step"), (), ("condition", "format"), ("age",)),
+        DataLayout(
+            "single",
+            "none",
+            numeric_predictors=("time", "-step"),
+            formula_columns=("condition", "format"),
+            outcome_columns=("age",),
+        ),
         {"response": None, "select": {"step": 1}, "condition": ["condition", "format"]},
         "condition_ condition format age time step",
     ),
@@ -105,8 +111,9 @@ SYMBOL_CASES = {
 @pytest.mark.parametrize(("keys", "layout_keys", "columns"), SYMBOL_CASES.values(), ids=SYMBOL_CASES)
 def test_an_export_with_symbols_keeps_the_column_names(keys, layout_keys, columns):
     data = Data(**{"participant": "id", "trial": "step", "response": "y"} | keys)
-    layout = DataLayout("trials", **{"symbols": ("rate",)} | layout_keys)
-    dataset = load_dataset(data, layout, SIMULATED.with_columns(trial="y"))
+    layout = DataLayout("trials", keeps_role_names=True, **{"symbols": ("rate",)} | layout_keys)
+    source = SIMULATED.with_columns(trial="y").drop(map(str.lower, layout.symbols), strict=False)
+    dataset = load_dataset(data, layout, source)
     frame, section = export_dataset(dataset, data, layout)
     assert frame.columns == [name.replace("_/_", " / ") for name in columns.split()]
     reread = load_dataset(section, layout, frame)
