@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 import polars as pl
 import pytest
+from support import parametric
 from support.trials import (
     CHOICE,
     EVIDENCE,
@@ -45,6 +46,10 @@ ESTIMATE = {
     "classes": {"low": {"between": [0, 50]}, "high": {"between": [50, 100]}},
     "noise": {"between": [0, 30]},
 }
+PARAMETRIC_CLASSES = {
+    "biased": {"parameters": {"bias": parametric.REAL}, "utility": {"A": "bias * difficulty", "B": 0, "C": 0}},
+    "threshold": {"parameters": {"limit": parametric.POSITIVE}, "predict": "if(difficulty < limit, first, second)"},
+}
 CASES = {
     "trajectory": (TRAJECTORY, simulate_judgment_frame([9, 12, 5, 7])),
     "estimate": (ESTIMATE, simulate_judgment_frame([1] * 12)),
@@ -57,6 +62,22 @@ CASES = {
     ),
     "judgment": (JUDGMENT, simulate_judgment_frame()),
     "judgment with a link": (JUDGMENT | {"link": "logit", "robust": False}, simulate_judgment_frame()),
+    "parametric choice beside other classes": (
+        CHOICE | {"classes": CHOICE["classes"] | PARAMETRIC_CLASSES},
+        simulate_choice_frame(),
+    ),
+    "learning": (
+        parametric.CHOICE
+        | {"classes": {"q": parametric.Q_LEARNING, "stay": parametric.WIN_STAY}}
+        | {"robust": True, "payoffs": parametric.PAYOFFS},
+        parametric.simulate_bandit_frame(),
+    ),
+    "one utility without parameters": (
+        parametric.CHOICE | {"classes": {"linear": {"utility": {"A": "x", "B": "y"}}}},
+        parametric.simulate_bandit_frame(),
+    ),
+    "parametric judgment": (parametric.JUDGMENT | {"robust": True}, simulate_judgment_frame()),
+    "parametric judgment with a link": (parametric.JUDGMENT | {"link": "logit"}, simulate_judgment_frame()),
     "evidence": (EVIDENCE, simulate_evidence_frame()),
 }
 

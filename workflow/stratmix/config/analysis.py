@@ -130,6 +130,11 @@ class AnalysisSpec(Section):
         return False
 
     @property
+    def simulation_obstacle(self) -> str | None:
+        """What the config lacks for simulating a new study, if anything."""
+        return None
+
+    @property
     def class_regression(self) -> Regression | None:
         """`membership`, unless there is a single class, whose parameters alone its formula then predicts."""
         return self.membership if len(self.classes) > 1 else None

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from stratmix.errors import StratmixError, format_suggestion
 
@@ -71,6 +72,7 @@ class _Token:
     stop: int
 
 
+@lru_cache(maxsize=1024)
 def parse_expression(text: str) -> Expression:
     """Parse `text`, or raise a StratmixError that says what is not allowed in it."""
     try:

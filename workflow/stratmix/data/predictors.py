@@ -45,17 +45,8 @@ def read_predictors(
         notes: Appended to.
     """
     reader = _PredictorReader(table, data, notes)
-    if found := [name for name in layout.symbols if table.has_column(name)]:
-        raise StratmixError(
-            f"'{found[0]}' is both a column of {table.source} and a parameter or state, so a formula that uses it "
-            "would be ambiguous. Give the parameter or state another name."
-        )
+    _validate_formula_names(table, layout)
     for name in layout.variables:
-        if not table.has_column(name) and not table.has_column(name.rpartition(".")[0] or name):
-            raise StratmixError(
-                f"A formula uses '{name}', which is neither a column of {table.source} nor a parameter or state of "
-                f"its class. {format_suggestion(name, [*layout.symbols, *filter(None, table.header)])}"
-            )
         reader.read_variable(name)
     columns = {PREDICTOR_PREFIX + text: reader.read_numbers(text) for text in layout.numeric_predictors}
     # Expressions come first, so that a column that is also used as a label is stored as its numbers.
@@ -63,6 +54,26 @@ def read_predictors(
     labels = {text: reader.read_labels(text, options) for text in by_priority}
     columns |= {f"label:{text}": labels[text] for text in layout.label_predictors}
     return columns | {VARIABLE_PREFIX + name: values for name, values in reader.variables.items()}
+
+
+def _validate_formula_names(table: Table, layout: DataLayout) -> None:
+    if found := [name for name in layout.symbols if table.has_column(name)]:
+        raise StratmixError(
+            f"'{found[0]}' is both a column of {table.source} and a parameter or state, so a formula that uses it "
+            "would be ambiguous. Give the parameter or state another name."
+        )
+    for name in layout.variables:
+        # COLUMN.FIELD is a field of a JSON column.
+        if table.has_column(name) or table.has_column(name.rpartition(".")[0] or name):
+            continue
+        if name in layout.symbols:
+            advice = "Another class declares it. Declare it in this one too."
+        else:
+            advice = format_suggestion(name, [*layout.symbols, *filter(None, table.header)])
+        raise StratmixError(
+            f"A formula uses '{name}', which is neither a column of {table.source} nor a parameter or state of its "
+            f"class. {advice}"
+        )
 
 
 @dataclass

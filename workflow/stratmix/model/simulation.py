@@ -1,8 +1,7 @@
 """Datasets simulated from the values that a config declares."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -11,11 +10,12 @@ from stratmix.config.analysis import CONTAMINANT, AnalysisSpec
 from stratmix.config.data import Data
 from stratmix.config.studies import Population, Sample
 from stratmix.data.dataset import Dataset
-from stratmix.errors import StratmixError, format_suggestion
+from stratmix.errors import StratmixError, format_suggestion, prefix_errors
 from stratmix.model.families import FAMILIES
 from stratmix.model.families.base import ResponseFamily
 from stratmix.model.families.parametric.assumptions import list_value_keys, resolve_population
 from stratmix.model.families.parametric.family import ParametricFamily
+from stratmix.model.families.parametric.population import IS_DECLARED
 from stratmix.model.membership.base import sample_categorical
 from stratmix.model.parameters import BetaOne, Exponential, HalfNormal, Parameter, RandomEffect, Uniform, Values
 from stratmix.model.simulation_design import build_design
@@ -28,7 +28,7 @@ def simulate_dataset(spec: AnalysisSpec, rng: np.random.Generator) -> tuple[Data
     """Return a dataset with exactly the counts of `spec.simulate`, its `data` section and each unit's true class."""
     assert spec.simulate
     counts, names = spec.simulate.counts, list_simulated_classes(spec)
-    with _prefix_errors("simulate"):
+    with prefix_errors("simulate"):
         _require_classes((name for by_class in counts.values() for name in by_class), names, "counts")
         sizes = {condition: sum(by_class.values()) for condition, by_class in counts.items()}
         participants = _assign_samples(spec.simulate.samples) if spec.simulate.samples else _assign_conditions(sizes)
@@ -49,7 +49,7 @@ def simulate_planned_study(
     """
     assert spec.planning
     plan = spec.planning
-    with _prefix_errors("planning"):
+    with prefix_errors("planning"):
         classes = sample_categorical(np.repeat(build_assumed_shares(spec), size, axis=0), rng)
         classes[rng.random(len(classes)) < plan.contaminant_rate] = len(spec.classes)
         participants = _assign_conditions(dict.fromkeys(plan.shares, size))
@@ -75,14 +75,6 @@ def build_transition_matrix(population: Population, classes: list[str]) -> np.nd
     )
     rows = (population.transitions.get(name, {name: 1}) for name in classes)
     return np.array([[row.get(name, 0) for name in classes] for row in rows], float)
-
-
-@contextmanager
-def _prefix_errors(section: str) -> Iterator[None]:
-    try:
-        yield
-    except StratmixError as error:
-        raise StratmixError(f"{section}: {error}") from None
 
 
 def _require_classes(names: Iterable[str], known: list[str], key: str) -> None:
@@ -112,6 +104,8 @@ def _simulate_study(
     template: Dataset | None = None,
 ) -> tuple[Dataset, Data, np.ndarray]:
     """Return the dataset, its `data` section and each unit's class, given the classes at the first level."""
+    if obstacle := spec.simulation_obstacle:
+        raise StratmixError(obstacle)
     names = list_simulated_classes(spec)
     transition, by_level = build_transition_matrix(population, names), [first_classes]
     for _ in population.levels[1:]:
@@ -164,7 +158,7 @@ def _resolve_values(family: ResponseFamily, population: Population, rng: np.rand
     if isinstance(family, ParametricFamily):  # Its parameters are declared as medians, on their own scales.
         parameters = []
         known += list_value_keys(family.population)
-        values = resolve_population(family.population, given)
+        values = resolve_population(family.population, given) | {IS_DECLARED: np.array(True)}
     else:
         parameters = [parameter for parameter in family.parameters if parameter.size and parameter.prior]
         known += [key for each in parameters for key in (each.name, *each.labels)]

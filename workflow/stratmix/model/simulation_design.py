@@ -10,7 +10,7 @@ from stratmix.config.data import Data, DataLayout
 from stratmix.config.studies import Population
 from stratmix.data.cleaning import load_dataset
 from stratmix.data.dataset import LABEL_SEPARATOR, VARIABLE_PREFIX, Dataset
-from stratmix.data.labels import normalize_label
+from stratmix.data.labels import format_numbers, list_distinct, match_labels, normalize_label, require_labels
 from stratmix.data.layouts import get_row_layout
 from stratmix.errors import StratmixError
 
@@ -63,16 +63,24 @@ def build_design(
     frame = frame.with_columns(participant=pl.Series([f"sim{index + 1:0{width}}" for index in range(len(frame))]))
     if population.levels:
         frame = frame.join(pl.DataFrame({"level": population.levels}), how="cross", maintain_order="left_right")
+    if layout.keeps_role_names and spec.data:
+        frame = frame.with_columns(_build_role_columns(spec.data, layout, frame, factors))
     if template:
         trials, keys = _extract_trials(template, layout, frame.columns)
+        if layout.keeps_role_names and spec.data:
+            trials = _drop_design_columns(trials, frame, spec.data, population)
         frame = frame.with_columns(pl.Series(TEMPLATE_INDEX, rng.integers(len(template.units), size=len(frame))))
         frame = frame.drop(set(trials.columns) - {TEMPLATE_INDEX}, strict=False)
         frame = frame.join(trials, TEMPLATE_INDEX, maintain_order="left_right").drop(TEMPLATE_INDEX)
     else:
-        trials = _build_trials(layout, population)
+        trials = _build_trials(layout, population, spec.data.block if spec.data else None)
         keys = {role: role for role in get_row_layout(layout).roles if role in trials.columns}
-        frame = frame.join(trials, how="cross", maintain_order="left_right")
+        frame = frame.drop(trials.columns, strict=False).join(trials, how="cross", maintain_order="left_right")
         frame = frame.with_columns(_build_placeholders(spec, len(frame)))
+        if layout.keeps_role_names and spec.data and spec.data.response != "response":  # A formula may name it.
+            keys["response"] = name = str(spec.data.response)
+            _require_unused_name(name, frame.columns)
+            frame = frame.rename({"response": name})
 
     keys |= {role: role for role in ("study", "response") if role in frame.columns and role not in keys}
     keys |= {"condition": factors[0] if len(factors) == 1 else factors}
@@ -108,8 +116,49 @@ def _validate_columns(layout: DataLayout, population: Population, factors: list[
             raise StratmixError(f"`outcomes` has '{column}'. Give its mean in each class under `covariates`.")
 
 
-def _build_trials(layout: DataLayout, population: Population) -> pl.DataFrame:
-    """Return the rows that every unit gets."""
+def _require_unused_name(response: str, columns: list[str]) -> None:
+    if normalize_label(response) in map(normalize_label, columns):
+        raise StratmixError(f"the name of data.response, '{response}', is in use in the simulated data. Rename it.")
+
+
+def _build_role_columns(data: Data, layout: DataLayout, frame: pl.DataFrame, factors: list[str]) -> list[pl.Series]:
+    """Return the simulated conditions and levels, under the names by which formulas read those of the data file."""
+    names = {normalize_label(name): name for name in layout.variables}
+    roles = {}
+    if data.within and "level" in frame.columns:
+        roles[data.within] = frame["level"]
+    if factors == ["condition"] and any(normalize_label(each) in names for each in data.condition_columns):
+        levels = [split_condition(condition, data.condition_columns) for condition in frame["condition"]]
+        roles |= pl.DataFrame(levels, data.condition_columns, orient="row").to_dict()
+    present = set(map(normalize_label, frame.columns))
+    return [
+        values.alias(names[key])
+        for role, values in roles.items()
+        if (key := normalize_label(role)) in names and key not in present
+    ]
+
+
+def _drop_design_columns(trials: pl.DataFrame, frame: pl.DataFrame, data: Data, population: Population) -> pl.DataFrame:
+    """Return a template's `trials` without the columns for which a unit has its own value in `frame`."""
+    design = {normalize_label(values.name): values for values in frame}
+    factors = set(map(normalize_label, [*data.condition_columns, *population.factors, data.within or ""]))
+    others = set(map(normalize_label, [*population.covariates, str(data.participant)]))
+    for values in trials.get_columns():
+        if (key := normalize_label(values.name)) not in design:
+            continue
+        if key in factors:  # A formula that tests for one of the file's labels would never find it.
+            labels = list_distinct(format_numbers(values) if values.dtype == pl.Float64 else values.drop_nulls())
+            planned = list_distinct(design[key])
+            unknown = [label for label in planned if label not in match_labels(planned, labels)]
+            require_labels(unknown, labels, f"a formula uses '{values.name}', which in the data file is never")
+        elif key not in others:
+            raise StratmixError(f"the column name '{values.name}' is already in use in the simulated data. Rename it.")
+        trials = trials.drop(values.name)
+    return trials
+
+
+def _build_trials(layout: DataLayout, population: Population, block_column: str | None) -> pl.DataFrame:
+    """Return the rows that every unit gets. `block_column` is the data file's name for the blocks."""
     roles = get_row_layout(layout).roles
     if population.times and "time" not in roles:
         raise StratmixError("`times` applies to trajectories only. Delete it.")
@@ -119,6 +168,8 @@ def _build_trials(layout: DataLayout, population: Population) -> pl.DataFrame:
             raise StratmixError("`items` does not apply to this kind. Delete it.")
         return pl.DataFrame({"data": ["simulated"]})
     if "trial" in roles:
+        if block_column in items.columns:
+            items = items.with_columns(block=items[block_column])
         trials = pl.concat([items] * population.repetitions)
         trial = pl.int_range(1, pl.len() + 1)
         if "block" in items.columns:
@@ -176,8 +227,7 @@ def _extract_trials(
     keys = {}
     if layout.keeps_role_names:  # A formula may name the response.
         keys["response"] = name = template.column_names["response"]
-        if normalize_label(name) in map(normalize_label, design_columns):
-            raise StratmixError(f"the name of data.response, '{name}', is in use in the simulated data. Rename it.")
+        _require_unused_name(name, design_columns)
     reserved = set(map(normalize_label, [*stimuli, *design_columns, *layout.symbols, *keys.values()]))
     for role in roles:
         name = role

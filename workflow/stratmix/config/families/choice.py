@@ -55,8 +55,15 @@ class ChoiceClass(TrialClass):
     def state_names(self) -> list[str]:
         return list(self.state)
 
+    @property
+    def option_symbols(self) -> list[str]:
+        return [*self.state, CHOSEN] if self.state else []
+
     def list_formulas(self) -> list[str]:
-        return list_texts(self.predict, self.utility, *(x for s in self.state.values() for x in (s.initial, s.update)))
+        texts = list_texts(self.predict, self.utility)
+        for state in self.state.values():
+            texts += list_texts(state.initial, state.update)
+        return texts
 
     @model_validator(mode="after")
     def _validate_form(self) -> Self:
@@ -87,11 +94,23 @@ class ChoiceClass(TrialClass):
             raise ValueError(
                 f"the state '{found[0]}' has a value for each option. In `predict`, write {found[0]}.OPTION"
             )
-        for name in names:  # The list grows by the inputs of each state that it holds.
-            if state := self.state.get(name.partition(".")[0]):
-                names += [each for each in list_names(list_texts(state.update)) if each not in names]
-        if unused := [state for state in self.state if not any(is_symbol(name, [state]) for name in names)]:
+        if isinstance(self.utility, str) and not any(name in self.state for name in names):
+            raise ValueError(
+                f"the `utility` {self.utility!r:.120} is the same for every option, so the class would guess. "
+                "Give one for each, as in {left: ..., right: 0}, or use a state"
+            )
+        if unused := [state for state in self.state if state not in self._find_used_states(names)]:
             raise ValueError(f"the state '{unused[0]}' has no effect on the choice. Use it, or delete it")
+
+    def _find_used_states(self, names: list[str]) -> set[str]:
+        """Return the states among `names`, and those on which their updates depend."""
+        pending, used = list(names), set()
+        while pending:
+            stem = pending.pop().partition(".")[0]
+            if stem in self.state and stem not in used:
+                used.add(stem)
+                pending += list_names(list_texts(self.state[stem].update))
+        return used
 
 
 class ChoiceSpec(TrialSpec):
@@ -114,29 +133,77 @@ class ChoiceSpec(TrialSpec):
     def has_guess_class(self) -> bool:
         return super().has_guess_class or any(definition.guess for definition in self.classes.values())
 
+    def _is_response(self, column: str) -> bool:
+        """Return whether `column` holds the responses. That of `simulate` is named "response"."""
+        return column.casefold() == str(self.data.response if self.data else "response").casefold()
+
+    @property
+    def feedback_columns(self) -> list[str]:
+        """The columns that the states' updates read, apart from the response."""
+        columns = []
+        for name in self.parametric_classes:
+            inputs = list_names(list_texts(*(state.update for state in self.classes[name].state.values())))
+            columns += [each for each in self.list_columns(name) if each in inputs]
+        return [name for name in dict.fromkeys(columns) if not self._is_response(name)]
+
+    @property
+    def simulation_obstacle(self) -> str | None:
+        if self.payoffs is not None or not (columns := self.feedback_columns):
+            return None
+        return (
+            f"learning cannot be simulated, because the data do not say what {', '.join(map(repr, columns))} would "
+            "have been after another choice. Give `payoffs`: for each column that depends on the choice, its value "
+            "for each option. If none does, write `payoffs: {}`."
+        )
+
     def build_family_layout(self) -> DataLayout:
-        names = list_names(list_texts(*(self.payoffs or {}).values()))
+        payoffs = self.payoffs or {}
+        names = list_names(list_texts(*payoffs.values()))
+        inputs = [name for name in names if name != RANDOM and not is_symbol(name, [PREVIOUS])]
         layout = DataLayout(
             "trials",
             response="label",
             options=tuple(self.options) if self.options else None,
             numeric_predictors=self.list_expressions("error_increases_with"),
             label_predictors=self.list_expressions("predict", "saturated_by"),
-            variables=(*(self.payoffs or ()), *(x for x in names if x != RANDOM and not is_symbol(x, [PREVIOUS]))),
-            simulated_variables=tuple(self.payoffs or ()),
+            variables=(*payoffs, *inputs),
+            simulated_variables=tuple(name for name in payoffs if name not in inputs),
         )
         return self.add_formula_inputs(layout)
 
     @model_validator(mode="after")
+    def _validate_payoffs(self) -> Self:
+        if self.payoffs is None:
+            return self
+        if not any(each.state for each in self.classes.values()):
+            raise ValueError("`payoffs` applies only where a class has `state`. Delete it")
+        for key, formula in self.payoffs.items():
+            try:
+                self._validate_payoff(key, formula, list(self.payoffs))
+            except ValueError as error:
+                raise ValueError(f"payoffs.{key}: {error}") from None
+        return self
+
+    def _validate_payoff(self, key: str, formula: str | dict[str, str], keys: list[str]) -> None:
+        if self._is_response(key) or key in (RANDOM, CHOSEN):
+            raise ValueError("this is the response, or has its own meaning in a formula. Name another column")
+        names, layout = list_names(list_texts(formula)), self.add_formula_inputs(DataLayout("trials"))
+        # Another spelling would read the same column, but keep its observed values in a simulation.
+        spellings = {each.casefold(): each for each in keys}
+        for name in [*names, *layout.variables]:
+            if name not in keys and name.casefold() in spellings:
+                raise ValueError(f"found both '{spellings[name.casefold()]}' and '{name}'. Use one spelling")
+        for name in names:
+            if name in keys and formula != key:
+                raise ValueError(f"'{name}' depends on the choice. Write {PREVIOUS}.{name} for its last value")
+            if is_symbol(name, [PREVIOUS]) and name.partition(".")[2] not in keys:
+                raise ValueError(f"in '{name}', `{PREVIOUS}.` must precede a key of `payoffs`")
+            if name != RANDOM and not is_symbol(name, [PREVIOUS]) and is_symbol(name, layout.symbols):
+                raise ValueError(f"'{name}' is a parameter or state, but a payoff depends on the task alone")
+
+    @model_validator(mode="after")
     def _validate_parametric_classes(self) -> Self:
         learners = [name for name, each in self.classes.items() if each.state]
-        if self.payoffs is not None and not learners:
-            raise ValueError("`payoffs` applies only where a class has `state`. Delete it")
-        for name in list_names(list_texts(*(self.payoffs or {}).values())):
-            if name in (self.payoffs or {}) and list_texts((self.payoffs or {})[name]) != [name]:
-                raise ValueError(f"payoffs: '{name}' depends on the choice. Write {PREVIOUS}.{name} for its last value")
-            if is_symbol(name, [PREVIOUS]) and name.partition(".")[2] not in (self.payoffs or {}):
-                raise ValueError(f"payoffs: in '{name}', `{PREVIOUS}.` must precede a key of `payoffs`")
         if learners and self.data and (self.data.count or not self.data.trial):
             raise ValueError(
                 f"classes.{learners[0]} has `state`, so it needs one row for each trial, and their order. "
@@ -148,6 +215,8 @@ class ChoiceSpec(TrialSpec):
         for priors, users in [(self.parameters, definitions), *((each.parameters, [each]) for each in definitions)]:
             if LAPSE_RATE in priors and not any(each.utility for each in users):
                 raise ValueError(f"only a class with `utility` has a {LAPSE_RATE}; `predict` has `error`. Delete it")
+        if self.lapses and not any(each.utility for each in definitions):
+            raise ValueError("only a class with `utility` has lapses; `predict` has `error`. Delete `lapses`")
         if found := [name for name in self.parametric_classes if self.classes[name].error_increases_with]:
             raise ValueError(f"classes.{found[0]} has parameters, so it cannot have `error_increases_with`")
         return self

@@ -1,6 +1,6 @@
 """What the configs of the kinds with one row for each trial have in common."""
 
-from contextlib import suppress
+import re
 from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, model_validator
@@ -9,7 +9,6 @@ from stratmix.config.analysis import AnalysisSpec, require_classes
 from stratmix.config.base import Section
 from stratmix.config.data import DataLayout, Name
 from stratmix.config.families.parameters import (
-    CHOSEN,
     LAPSE_RATE,
     MAX_CLASS_PARAMETERS,
     ParameterPrior,
@@ -50,15 +49,23 @@ class TrialClass(Section):
     def state_names(self) -> list[str]:
         return []
 
+    @property
+    def option_symbols(self) -> list[str]:
+        """The names that have a value for each option."""
+        return []
+
     def list_formulas(self) -> list[str]:
         """Return every expression that may use a parameter."""
         return list_texts(self.predict)
 
     def needs_formulas(self, shared: dict[str, ParameterPrior]) -> bool:
         """Return whether the class's predictions are more than a column, given the analysis's `shared` parameters."""
-        with suppress(ValueError):  # A column's name need not be a valid expression.
-            if shared.keys() & set(list_names(self.list_formulas())):
-                return True
+        try:
+            names = list_names(self.list_formulas())
+        except ValueError:  # A column's name need not be valid. With a parameter in it, it is a faulty formula.
+            names = re.findall(r"\w+", " ".join(self.list_formulas()))
+        if shared.keys() & set(names):
+            return True
         return bool(self.given_keys & {"parameters", "utility", "state"})
 
     @property
@@ -102,19 +109,19 @@ class TrialSpec(AnalysisSpec):
     def list_columns(self, name: str) -> list[str]:
         """Return the names in a parametric class's formulas that are neither parameters nor states."""
         definition = self.classes[name]
-        parameters, states = self.parameters | definition.parameters, [*definition.state_names, CHOSEN]
-        names = list_names(definition.list_formulas())
-        return [each for each in names if each not in parameters and not is_symbol(each, states)]
+        parameters, names = self.parameters | definition.parameters, list_names(definition.list_formulas())
+        return [each for each in names if each not in parameters and not is_symbol(each, definition.option_symbols)]
 
     def add_formula_inputs(self, layout: DataLayout) -> DataLayout:
         """Return `layout` with the columns that the parametric classes read, and the names that no column may have."""
-        definitions = [self.classes[name] for name in self.parametric_classes]
-        symbols = [*self.parameters, *(x for each in definitions for x in (*each.parameters, *each.state_names))]
-        columns = [column for name in self.parametric_classes for column in self.list_columns(name)]
+        symbols, columns = list(self.parameters), list(layout.variables)
+        for name in self.parametric_classes:
+            symbols += [*self.classes[name].parameters, *self.classes[name].state_names]
+            columns += self.list_columns(name)
         return layout.__replace__(
-            variables=tuple(dict.fromkeys([*layout.variables, *columns])),
+            variables=tuple(dict.fromkeys(columns)),
             symbols=tuple(name for name in dict.fromkeys(symbols) if name not in self.built_in_links),
-            keeps_role_names=bool(definitions),
+            keeps_role_names=self.has_parameters,
         )
 
     @property
@@ -153,7 +160,8 @@ class TrialSpec(AnalysisSpec):
             if name in self.parameters or (name in definition.parameters and name in definition.state_names):
                 raise ValueError(f"'{name}' is declared twice, among `parameters` and `state`. Rename or delete one")
         for name, link in self.built_in_links.items():
-            if name in definition.state_names or (name in priors and (name in names or priors[name].link != link)):
+            is_misused = name in priors and (name in names or priors[name].link != link)
+            if is_misused or name in definition.state_names:
                 raise ValueError(
                     f"'{name}' is a parameter of the likelihood, with `link: {link}`, and no formula may use it. "
                     "Give that link, or choose another name"

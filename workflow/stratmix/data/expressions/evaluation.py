@@ -4,8 +4,8 @@ Every branch is evaluated for every element. An undefined element carries its ca
 if it reaches the result.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import product
@@ -63,10 +63,12 @@ def evaluate_expression(expression: Expression, inputs: Mapping[str, Value], pro
     return replace(result, status=status)
 
 
-def evaluate_leniently(expression: Expression, inputs: Mapping[str, Value]) -> Value:
-    """Like `evaluate_expression`, but an undefined element is no error. It has a status other than `DEFINED`."""
-    with np.errstate(all="ignore"):
-        return _Evaluator(expression, inputs).evaluate_nodes()
+def evaluate_subexpressions(expression: Expression, inputs: Mapping[str, Value]) -> Iterator[Value]:
+    """Yield the value of each of `expression.nodes`. An undefined or infinite element is no error.
+
+    NumPy's warnings about those are the caller's to suppress.
+    """
+    return _Evaluator(expression, inputs).iterate_values()
 
 
 def _merge_statuses(values: Iterable[Value]) -> np.ndarray:
@@ -102,12 +104,15 @@ class _Evaluator:
         self.missing_input_faults: list[int] = []
         self.compared_labels = _list_compared_labels(expression)
 
-    def evaluate_nodes(self) -> Value:
+    def iterate_values(self) -> Iterator[Value]:
         stack: list[Value] = []
         for node in self.expression.nodes:
             start = len(stack) - node.operand_count
             stack[start:] = [replace(self._apply_node(node, stack[start:]), source=node.source)]
-        return self._require_finite(stack[0])
+            yield stack[-1]
+
+    def evaluate_nodes(self) -> Value:
+        return self._require_finite(deque(self.iterate_values(), maxlen=1).pop())
 
     def _add_fault(self, value: Value, is_faulty: np.ndarray, cause: str) -> Value:
         """Return `value` with its defined elements undefined where `is_faulty`."""

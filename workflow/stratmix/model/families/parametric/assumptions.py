@@ -27,7 +27,9 @@ def resolve_population(population: Population, given: dict[str, float]) -> Value
         [[_resolve_median(each, name, given) for each in parameters] for name in population.dataset.conditions]
     )
     rows = np.column_stack([np.ones(len(linked)), design.condition_rows])
-    coefficients = np.linalg.lstsq(rows, linked, rcond=1e-9)[0]
+    # Where the conditions leave the coefficients open, centering keeps the common level out of the effects.
+    coefficients = np.linalg.lstsq(rows, linked - linked.mean(axis=0), rcond=1e-9)[0]
+    coefficients[0] += linked.mean(axis=0)
     if len(unmatched := np.flatnonzero(np.abs(rows @ coefficients - linked).max(axis=0) > 1e-6)):
         raise StratmixError(
             f"values: `membership.formula` has no terms that give these medians of {parameters[unmatched[0]].label}. "

@@ -1,6 +1,7 @@
 """Checks of the families with participant-level parameters. The statistics assume no class, and so suit any formula."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,6 +20,8 @@ from stratmix.model.parameters import Values
 
 MAX_CHECKED_COLUMNS = 4
 """Each further statistic is another chance of a false alarm."""
+NEGLIGIBLE_VARIANCE = 1e-12
+"""Rounding error stays below this."""
 
 
 class ParametricChecks[Family: ParametricFamily](ResponseChecks[Family]):
@@ -42,10 +45,15 @@ class ParametricChecks[Family: ParametricFamily](ResponseChecks[Family]):
         weight, unit = weight * np.isfinite(column), self.family.dataset.observation_unit
         column = np.nan_to_num(column)
         x, y = (each - self.average_units(each, weight)[unit] for each in (column, response))
-        column_variance, response_variance = self.average_units(x**2, weight), self.average_units(y**2, weight)
-        varies = column_variance > 1e-12 * self.average_units(column**2, weight)
-        norm = np.sqrt(column_variance * (response_variance + 1e-12))
-        return self.average_units(x * y, weight) / np.where(varies, norm, np.nan)
+        column_variance = self.average_units(x**2, weight)
+        is_constant = column_variance <= NEGLIGIBLE_VARIANCE * self.average_units(column**2, weight)
+        norm = np.sqrt(column_variance * (self.compute_variances(response, weight) + NEGLIGIBLE_VARIANCE))
+        return self.average_units(x * y, weight) / np.where(is_constant, np.nan, norm)
+
+    def compute_variances(self, response: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """Return the variance of each unit's responses."""
+        deviation = response - self.average_units(response, weight)[self.family.dataset.observation_unit]
+        return self.average_units(deviation**2, weight)
 
     def read_columns(self, names: list[str]) -> dict[str, np.ndarray]:
         """Return the first of `names` that are numeric columns."""
@@ -81,6 +89,17 @@ class ParametricChecks[Family: ParametricFamily](ResponseChecks[Family]):
         ]
 
 
+@dataclass(frozen=True)
+class Repeats:
+    """Each observation's relation to an earlier trial."""
+
+    is_repeat: np.ndarray
+    has_earlier: np.ndarray
+    """Whether that trial is in the same block."""
+    feedback: dict[str, np.ndarray]
+    """Column -> its value in that trial."""
+
+
 class ParametricChoiceChecks(ParametricChecks[ParametricChoiceFamily]):
     """The rate of the first option and, where there are states, of repeating the last choice."""
 
@@ -91,38 +110,43 @@ class ParametricChoiceChecks(ParametricChecks[ParametricChoiceFamily]):
     @cached_property
     def _stimuli(self) -> dict[str, np.ndarray]:
         spec = self.family.spec
-        formulas = (
-            each
-            for name in spec.parametric_classes
-            for each in (spec.classes[name].predict, spec.classes[name].utility)
-        )
+        definitions = [spec.classes[name] for name in spec.parametric_classes]
+        formulas = [each.predict or each.utility for each in definitions]
         return self.read_columns(list_names(list_texts(*formulas)))
 
     @cached_property
     def _feedback(self) -> dict[str, np.ndarray]:
-        return self.read_columns(self.family.feedback_columns)
+        return self.read_columns(self.family.spec.feedback_columns)
+
+    def compute_variances(self, response: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        # That of single trials. With `data.count`, an observed row has one option, but a replicated row has several.
+        rate = self.average_units(response, weight).clip(0, 1)
+        return rate * (1 - rate)
 
     def _compute_first_rate(self, responses: np.ndarray) -> np.ndarray:
         return responses[:, 0] / np.maximum(self.family.fixed.design.trial_count, 1)
 
-    def _find_repeats(self, responses: np.ndarray, lag: int = 1) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return whether each choice equals that `lag` trials before, whether its block has one, and that trial."""
+    def _find_repeats(self, responses: np.ndarray, lag: int) -> Repeats:
+        """Compare each choice with that `lag` trials before. A fitted replicate follows the observed trials."""
         family, option_count = self.family, len(self.family.options)
         earlier = np.roll(family.responses if family.has_fitted_replicates else responses, lag, axis=0)
-        has_earlier = ~np.any([np.roll(family.dataset.is_block_start, shift) for shift in range(lag)], axis=0)
-        return np.vecdot(responses[:, :option_count], earlier[:, :option_count]), has_earlier, earlier[:, option_count:]
+        payoffs = dict(zip(family.spec.payoffs or (), earlier[:, option_count:].T, strict=True))
+        return Repeats(
+            is_repeat=np.vecdot(responses[:, :option_count], earlier[:, :option_count]),
+            has_earlier=~np.any([np.roll(family.dataset.is_block_start, shift) for shift in range(lag)], axis=0),
+            feedback={name: payoffs.get(name, np.roll(column, lag)) for name, column in self._feedback.items()},
+        )
 
     def summarise_units(self, responses: np.ndarray) -> UnitValues:
-        family, weight = self.family, self.family.fixed.design.trial_count
+        family = self.family
         if self._has_states:
-            is_repeat, weight, _ = self._find_repeats(responses)
-            values, label = np.nan_to_num(self.average_units(is_repeat, weight)), "Rate of repeating the last choice"
+            repeats = self._find_repeats(responses, lag=1)
+            terms, weight, label = repeats.is_repeat, repeats.has_earlier, "Rate of repeating the last choice"
         else:
-            values, label = (
-                self.average_units(self._compute_first_rate(responses), weight),
-                f"Rate of '{family.options[0]}'",
-            )
-        return UnitValues(values, label, 1 / max(np.bincount(family.dataset.observation_unit, weight).max(), 1), (0, 1))
+            terms, weight = self._compute_first_rate(responses), family.fixed.design.trial_count
+            label = f"Rate of '{family.options[0]}'"
+        max_trial_count = max(np.bincount(family.dataset.observation_unit, weight).max(), 1)
+        return UnitValues(np.nan_to_num(self.average_units(terms, weight)), label, 1 / max_trial_count, (0, 1))
 
     def compute_unit_statistics(self, responses: np.ndarray) -> dict[str, np.ndarray]:
         family, rate = self.family, self._compute_first_rate(responses)
@@ -130,13 +154,14 @@ class ParametricChoiceChecks(ParametricChecks[ParametricChoiceFamily]):
         statistics = {f"rate of {option}": self.average_units(rate, weight)}
         for name, column in self._stimuli.items():
             statistics[f"correlation of {option} with {name}"] = self.correlate_units(rate, column, weight)
+        if not self._has_states:
+            return statistics
         # A choice two trials back separates gradual learning from a rule about the last trial.
-        for lag, subject in {1: "the last choice", 2: "the choice before last"}.items() if self._has_states else ():
-            is_repeat, weight, payoffs = self._find_repeats(responses, lag)
-            statistics[f"rate of repeating {subject}"] = self.average_units(is_repeat, weight)
-            simulated = dict(zip(family.spec.payoffs or (), payoffs.T, strict=True))
-            for name, column in self._feedback.items():
-                correlation = self.correlate_units(is_repeat, simulated.get(name, np.roll(column, lag)), weight)
+        for lag, subject in {1: "the last choice", 2: "the choice before last"}.items():
+            repeats = self._find_repeats(responses, lag)
+            statistics[f"rate of repeating {subject}"] = self.average_units(repeats.is_repeat, repeats.has_earlier)
+            for name, column in repeats.feedback.items():
+                correlation = self.correlate_units(repeats.is_repeat, column, repeats.has_earlier)
                 statistics[f"correlation of repeating {subject} with its {name}"] = correlation
         return statistics
 
@@ -155,14 +180,10 @@ class ParametricJudgmentChecks(ParametricChecks[ParametricJudgmentFamily]):
         weight = np.ones(len(responses))
         mean = self.average_units(responses, weight)
         deviation = np.abs(responses - mean[self.family.dataset.observation_unit])
-        return {
-            "average response": mean,
-            "absolute deviation from it": self.average_units(deviation, weight),
-            **{
-                f"correlation with {name}": self.correlate_units(responses, x, weight)
-                for name, x in self._stimuli.items()
-            },
-        }
+        statistics = {"average response": mean, "absolute deviation from it": self.average_units(deviation, weight)}
+        for name, column in self._stimuli.items():
+            statistics[f"correlation with {name}"] = self.correlate_units(responses, column, weight)
+        return statistics
 
     def check_units(self) -> None:
         check_prediction_units(self.family.predict_at_prior, self.family.responses)

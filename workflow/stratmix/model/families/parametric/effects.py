@@ -29,13 +29,17 @@ def build_effect_design(spec: AnalysisSpec, dataset: Dataset, reference: Dataset
         return EffectDesign(regression.design, rows, regression.column_names, regression.term_columns)
     arm_name, level_name = (reference.column_names.get(role, role) for role in ("condition", "level"))
     arm, level = np.divmod(np.arange(len(dataset.conditions)), dataset.level_count)
-    arm_columns, level_columns = (
-        dict(zip(label_helmert_contrasts(name, labels), build_helmert_contrasts(len(labels) or 1)[i].T, strict=True))
-        for name, labels, i in ((arm_name, dataset.arms, arm), (level_name, dataset.levels, level))
-    )
+    arm_columns = _code_factor(arm_name, dataset.arms, arm)
+    level_columns = _code_factor(level_name, dataset.levels, level)
     products = {f"{a}:{b}": x * y for a, x in arm_columns.items() for b, y in level_columns.items()}
     terms = {arm_name: arm_columns, level_name: level_columns, f"{arm_name}:{level_name}": products}
     columns = arm_columns | level_columns | products
     rows, names = np.reshape(list(columns.values()), (len(columns), len(arm))).T, list(columns)
     term_columns = {term: list(map(names.index, own)) for term, own in terms.items() if own}
     return EffectDesign(rows[dataset.unit_condition], rows, names, term_columns)
+
+
+def _code_factor(name: str, labels: list[str], indices: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each contrast's name -> its value at the `indices` into `labels`. A factor without labels has none."""
+    contrasts = build_helmert_contrasts(max(len(labels), 1))[indices]
+    return dict(zip(label_helmert_contrasts(name, labels), contrasts.T, strict=True))

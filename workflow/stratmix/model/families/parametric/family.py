@@ -1,19 +1,21 @@
 """What the families with participant-level parameters share: stan/parametric.stan."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from stratmix.config.families.parameters import ParameterPrior
+from stratmix.config.families.parameters import ParameterPrior, list_names
 from stratmix.config.families.trials import TrialSpec
+from stratmix.data.dataset import VARIABLE_PREFIX
 from stratmix.data.expressions import Value
+from stratmix.data.labels import normalize_label
 from stratmix.errors import StratmixError, prefix_errors
 from stratmix.model.families.base import ResponseFamily
-from stratmix.model.families.parametric.formulas import Formula, compile_formula, infer_type
-from stratmix.model.families.parametric.population import Population
+from stratmix.model.families.parametric.formulas import NUMBER, Formula, compile_formula
+from stratmix.model.families.parametric.population import IS_DECLARED, Population
 from stratmix.model.families.parametric.trials import ClassFormulas, TrialRun, iterate_trials
 from stratmix.model.membership.regression import RegressionMembership
 from stratmix.model.parameters import Parameter, ValueIndex, Values
@@ -76,24 +78,54 @@ class ParametricFamily[Spec: TrialSpec](ResponseFamily[Spec]):
         for rows, is_present in iterate_trials(self.dataset, units):
             yield rows, is_present, run.predict(rows)
 
+    @cached_property
+    def response_columns(self) -> list[str]:
+        """The names under which the formulas read the response."""
+        key = normalize_label(self.dataset.column_names.get("response", ""))
+        return [name for name in self.spec.data_layout.variables if normalize_label(name) == key]
+
+    def list_symbols(self, class_name: str) -> dict[str, Value]:
+        """Return the parameters and states in a class's formulas, as `compile_formula` takes them."""
+        columns = self.spec.list_columns(class_name)
+        names = list_names(self.spec.classes[class_name].list_formulas())
+        return {name: NUMBER for name in names if name not in columns}
+
     def compile_text(self, key: str, text: str, symbols: dict[str, Value], allows_text: bool = False) -> Formula:
         """Return the formula of the config's `key`, with `symbols` of the types of these values."""
+        observations = self.dataset.observations
+        columns = {
+            name: Value.from_series(observations[VARIABLE_PREFIX + name])
+            for name in list_names([text])
+            if VARIABLE_PREFIX + name in observations.columns
+        }
         with prefix_errors(key):
-            if infer_type(text, self.dataset, symbols) == "text" and not allows_text:
+            formula = compile_formula(text, columns, symbols)
+            if formula.labels and not allows_text:
                 raise StratmixError(f"{text!r:.120} gives text, but numbers are needed. Check its columns and quotes.")
-        return compile_formula(text, self.dataset, symbols)
+        return formula
 
-    def list_symbols(self, names: Collection[str], columns: Collection[str]) -> dict[str, Value]:
-        """Return a number for each of a formula's `names` that is not one of `columns`."""
-        return {name: Value.from_numbers(np.ones(())) for name in names if name not in columns}
-
+    @np.errstate(all="ignore")
     def require_finite(self, class_index: int, units: np.ndarray, linked: np.ndarray) -> None:
         """Raise a StratmixError that names the row, if a formula is not finite at `linked`."""
         run = self.create_run(class_index, linked)
-        run.is_strict = True
-        with np.errstate(all="ignore"):
-            for _ in self.replay_trials(run, units):
-                pass
+        run.must_be_finite = np.ones(linked.shape[:2], bool)
+        for _ in self.replay_trials(run, units):
+            pass
+
+    def create_simulation_run(
+        self, class_index: int, linked: np.ndarray, is_member: np.ndarray, values: Values
+    ) -> TrialRun:
+        """Return a run of every unit, which requires finite formulas for the (units, draws) members of the class.
+
+        Unless the config declares `values`, members far out in the priors' tails are exempt, because an ordinary
+        formula can overflow there. The simulators make each of their undefined trials a lapse.
+        """
+        population, run = self.population, self.create_run(class_index, linked)
+        own = population.class_parameters[class_index]
+        z_score = (linked - population.prior_mean[own]) / population.prior_sd[own]
+        is_plausible = (np.abs(z_score) <= VALIDATED_Z_SCORE).all(axis=-1)
+        run.must_be_finite = is_member if IS_DECLARED in values else is_member & is_plausible
+        return run
 
     def validate_data(self) -> None:
         if self.spec.membership and not self.spec.class_regression:

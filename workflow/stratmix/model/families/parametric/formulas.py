@@ -1,100 +1,43 @@
 """Expressions of parameters and states, compiled for evaluation at millions of nodes.
 
-A subexpression of columns alone is evaluated once, by `data.expressions`, with its rules for text, ties and missing
-values. The rest is plain floating-point arithmetic, in which NaN stands for a missing or undefined value.
+A symbol is a name whose value is given at each evaluation: a parameter, a state or a consequence of the choice.
+A subexpression without one is evaluated once, by `data.expressions`, with its rules for text, ties and missing values.
+The rest is left to `operations`.
 """
 
-import zlib
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from stratmix.config.expressions import Expression, Node, parse_expression
-from stratmix.data.dataset import VARIABLE_PREFIX, Dataset
 from stratmix.data.expressions import Value
-from stratmix.data.expressions.evaluation import evaluate_leniently
-from stratmix.data.labels import normalize_label
+from stratmix.data.expressions.evaluation import evaluate_subexpressions
+from stratmix.data.expressions.values import DEFINED, FIRST_FAULT
+from stratmix.errors import StratmixError
+from stratmix.model.families.parametric.operations import (
+    OPERATIONS,
+    Operation,
+    compare_chain,
+    convert_to_boolean,
+    encode_label,
+)
 
-type Operation = Callable[..., np.ndarray]
-TEXT_CODE_OFFSET = 2.0**40
-"""Text is encoded as a number from here on, where no numeric option is."""
-
-
-def encode_label(label: str) -> float:
-    """Return the number that stands for a label in a formula: its own value, or else a checksum."""
-    key = normalize_label(label)
-    try:
-        number = float({"true": "1", "false": "0"}.get(key, key))
-    except ValueError:
-        number = np.nan
-    return number if np.isfinite(number) else TEXT_CODE_OFFSET + zlib.crc32(key.encode())
+NUMBER = Value.from_numbers(np.ones(()))
+"""Gives a symbol the type of a number."""
 
 
-def describe_code(code: float) -> str:
-    """Return a result of `encode_label` for an error message."""
-    return "a text" if code >= TEXT_CODE_OFFSET else f"{code:g}"
+@dataclass(frozen=True)
+class Call:
+    """An operation on the results of the preceding steps."""
+
+    operation: Operation
+    operand_count: int
 
 
-def _select_branch(*operands: np.ndarray) -> np.ndarray:
-    """The operands are each condition and its branch, and then the default."""
-    result = operands[-1]
-    for condition, branch in zip(operands[-3::-2], operands[-2::-2], strict=True):
-        result = np.where(condition == 1, branch, result)
-        if (is_undefined := (condition != 1) & (condition != 0)).any():
-            result = np.where(is_undefined, np.nan, result)
-    return result
-
-
-def _join_and(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.where((first == 0) | (second == 0), 0.0, np.where((first == 1) & (second == 1), 1.0, np.nan))
-
-
-def _join_or(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return 1 - _join_and(1 - first, 1 - second)
-
-
-# Unlike NumPy's comparisons, these keep a NaN.
-RELATIONS: dict[str, Operation] = {
-    "=": lambda x, y: 1 - np.abs(np.sign(x - y)),
-    "!=": lambda x, y: np.abs(np.sign(x - y)),
-    "<": lambda x, y: np.heaviside(y - x, 0),
-    "<=": lambda x, y: np.heaviside(y - x, 1),
-    ">": lambda x, y: np.heaviside(x - y, 0),
-    ">=": lambda x, y: np.heaviside(x - y, 1),
-}
-OPERATIONS: dict[str, Operation] = {
-    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "%": np.fmod, "negate": np.negative},
-    **{name: getattr(np, name) for name in ("abs", "sign", "floor", "ceil", "sqrt", "exp", "sin", "cos")},
-    **{"pow": np.power, "ln": np.log, "log2": np.log2, "log10": np.log10, "and": _join_and, "or": _join_or},
-    "round": lambda x, digits=0: np.rint(x * 10.0**digits) / 10.0**digits,
-    "least": lambda *operands: reduce(np.minimum, operands),
-    "greatest": lambda *operands: reduce(np.maximum, operands),
-    "coalesce": lambda *operands: reduce(lambda x, y: np.where(np.isnan(x), y, x), operands),
-    "not": lambda x: _join_and(1 - x, np.ones(())),
-    "between": lambda x, low, high: _join_and(RELATIONS[">="](x, low), RELATIONS["<="](x, high)),
-    "in": lambda x, *items: reduce(_join_or, (RELATIONS["="](x, item) for item in items)),
-    "case": _select_branch,
-    "switch": lambda x, *rest: _select_branch(
-        *(
-            each
-            for item, branch in zip(rest[:-1:2], rest[1::2], strict=True)
-            for each in (RELATIONS["="](x, item), branch)
-        ),
-        rest[-1],
-    ),
-}
-
-
-def _get_operation(node: Node) -> Operation:
-    if node.operator == "compare":
-        relations = [RELATIONS[name] for name in node.relations]
-        return lambda *x: reduce(_join_and, (each(x[i], x[i + 1]) for i, each in enumerate(relations)))
-    if node.operator == "is":
-        return lambda x: 1.0 * (np.isnan(x) if node.constant is None else x == node.constant)
-    return OPERATIONS[node.operator]
+type Step = str | np.ndarray | Call
+"""A symbol's name; a constant or a value for each observation; or an operation."""
 
 
 @dataclass(frozen=True)
@@ -102,60 +45,134 @@ class Formula:
     """A compiled expression. Build it with `compile_formula`."""
 
     expression: Expression
-    steps: list[str | np.ndarray | tuple[Operation, int]]
-    """In postfix order: a symbol's name; a constant or a value for each observation; or an operation and its arity."""
+    steps: list[Step]
+    """In postfix order."""
+    labels: list[str]
+    """The texts that it may give. Empty if it gives numbers or Booleans."""
 
     def evaluate(self, rows: np.ndarray, get_symbol: Callable[[str], np.ndarray]) -> np.ndarray:
         """Return the value at the observations `rows`, which broadcast against the arrays of `get_symbol`."""
-        stack: list[Any] = []
+        stack: list[np.ndarray] = []
         for step in self.steps:
-            if isinstance(step, tuple):
-                stack[-step[1] :] = [step[0](*stack[-step[1] :])]
+            if isinstance(step, Call):
+                stack[-step.operand_count :] = [step.operation(*stack[-step.operand_count :])]
+            elif isinstance(step, str):
+                stack.append(get_symbol(step))
             else:
-                stack.append(get_symbol(step) if isinstance(step, str) else step[rows] if step.ndim else step)
+                stack.append(step[rows] if step.ndim else step)
         return stack[0]
 
 
-def compile_formula(text: str, dataset: Dataset, symbols: Collection[str]) -> Formula:
-    """Return the formula `text`, whose names are `symbols` or else variables of the `dataset`'s observations."""
-    expression, steps = parse_expression(text), []
-    columns = {name: read_variable(dataset, name) for name in expression.names if name not in symbols}
-    # For each node: where its subtree starts, and whether that holds a symbol.
-    subtrees: list[tuple[int, bool]] = []
-    for index, node in enumerate(expression.nodes):
-        start, has_symbol = index, node.operator == "input" and node.constant in symbols
-        for _ in range(node.operand_count):
-            start, has_symbol = subtrees[start - 1][0], has_symbol or subtrees[start - 1][1]
-        subtrees.append((start, has_symbol))
-    index = len(subtrees) - 1
-    while index >= 0:
-        node, (start, has_symbol) = expression.nodes[index], subtrees[index]
-        step: str | np.ndarray | tuple[Operation, int]
-        if has_symbol:
-            step = str(node.constant) if node.operator == "input" else (_get_operation(node), node.operand_count)
+@dataclass(frozen=True)
+class _Subtree:
+    node: Node
+    value: Value
+    """If the subtree has a symbol, only the type and the labels are meaningful."""
+    steps: list[Step]
+    """Empty if it has no symbol."""
+    is_column: bool = False
+
+    def list_steps(self) -> list[Step]:
+        if self.steps:
+            return self.steps
+        if self.value.type == "text":
+            numbers = np.array(list(map(encode_label, self.value.labels)))[self.value.codes]
         else:
-            subexpression = replace(expression, nodes=expression.nodes[start : index + 1])
-            step = _encode_value(evaluate_leniently(subexpression, columns))
-        steps.append(step)
-        index = index - 1 if has_symbol else start - 1
-    return Formula(expression, steps[::-1])
+            numbers = self.value.numbers.snap_to_decimals()
+        # An infinite value stays, since the result may be finite, as in exp(-pow(-ln(0), gamma)).
+        return [np.where(self.value.status == DEFINED, numbers, np.nan)]
+
+    def list_boolean_steps(self) -> list[Step]:
+        if self.value.type == "boolean":
+            return self.list_steps()
+        return [*self.list_steps(), Call(convert_to_boolean, 1)]
+
+    def list_not_null_steps(self) -> list[Step]:
+        """Return the steps of IS NOT NULL, which is undefined for an undefined value."""
+        if not self.steps:
+            return [np.where(self.value.status >= FIRST_FAULT, np.nan, self.value.status == DEFINED)]
+        if not self.is_column:  # Its NaN could be an undefined value as well as a missing one.
+            raise StratmixError(
+                f"coalesce and IS test columns only, but found {self.node.source!r:.120}. "
+                "Test the column itself, as in if(reward IS NULL, q, ...)."
+            )
+        return [*self.steps, Call(lambda column: 1.0 - np.isnan(column), 1)]
 
 
-def infer_type(text: str, dataset: Dataset, symbols: dict[str, Value]) -> str:
-    """Return the type of the formula `text`, or raise a StratmixError if an operator does not suit its operands."""
-    expression = parse_expression(text)
-    columns = {name: read_variable(dataset, name) for name in expression.names if name not in symbols}
-    return evaluate_leniently(expression, columns | symbols).type
+def compile_formula(text: str, columns: Mapping[str, Value], symbols: Mapping[str, Value]) -> Formula:
+    """Return the formula `text`, or raise a StratmixError if an operator does not suit its operands.
+
+    Args:
+        text: An expression whose names are keys of `symbols`, or else of `columns`.
+        columns: Name -> its value at each observation. One that is a symbol too may be missing.
+        symbols: Name -> any value of its type.
+    """
+    expression, stack = parse_expression(text), list[_Subtree]()
+    values = evaluate_subexpressions(expression, {**columns, **symbols})
+    with np.errstate(all="ignore"):
+        for node, value in zip(expression.nodes, values, strict=True):
+            start = len(stack) - node.operand_count
+            if node.operator == "input" and node.constant in symbols:
+                subtree = _Subtree(node, value, [str(node.constant)], is_column=node.constant in columns)
+            elif any(operand.steps for operand in stack[start:]):
+                subtree = _Subtree(node, value, _compile_operation(node, stack[start:]))
+            else:
+                subtree = _Subtree(node, value, [])
+            stack[start:] = [subtree]
+    return Formula(expression, stack[0].list_steps(), stack[0].value.labels)
 
 
-def read_variable(dataset: Dataset, name: str) -> Value:
-    return Value.from_series(dataset.observations[VARIABLE_PREFIX + name])
+def _compile_operation(node: Node, operands: list[_Subtree]) -> list[Step]:
+    if node.operator == "coalesce":
+        tests = [step for each in operands[:-1] for step in (*each.list_not_null_steps(), *each.list_steps())]
+        return [*tests, *operands[-1].list_steps(), Call(OPERATIONS["case"], 2 * len(operands) - 1)]
+    if node.operator == "is":
+        (operand,), negation = operands, Call(OPERATIONS["not"], 1)
+        if node.constant is None:
+            return [*operand.list_not_null_steps(), negation]
+        truth = operand.list_boolean_steps() if node.constant else [*operand.list_boolean_steps(), negation]
+        return [*operand.list_not_null_steps(), *truth, Call(OPERATIONS["and"], 2)]
+
+    _validate_text_operands(node, operands)
+    steps, boolean_indices = [], _find_boolean_operands(node, operands)
+    for index, operand in enumerate(operands):
+        steps += operand.list_boolean_steps() if index in boolean_indices else operand.list_steps()
+    operation = partial(compare_chain, node.relations) if node.operator == "compare" else OPERATIONS[node.operator]
+    return [*steps, Call(operation, len(operands))]
 
 
-def _encode_value(value: Value) -> np.ndarray:
-    if value.type == "text":
-        numbers = np.array(list(map(encode_label, value.labels)))[value.codes]
-    else:
-        numbers = value.numbers.snap_to_decimals()
-    # An infinite value can still give a finite result, as in exp(-pow(-ln(0), gamma)).
-    return np.where((value.status == 0) | np.isinf(numbers), numbers, np.nan)
+def _find_compared_operands(node: Node) -> list[int]:
+    if node.operator == "switch":
+        return [0, *range(1, node.operand_count - 1, 2)]
+    return list(range(node.operand_count)) if node.operator in ("compare", "between", "in") else []
+
+
+def _find_boolean_operands(node: Node, operands: list[_Subtree]) -> list[int]:
+    """Return the indices of the operands that are used as true or false."""
+    if node.operator in ("and", "or", "not"):
+        return list(range(len(operands)))
+    if node.operator == "case":
+        return list(range(0, len(operands) - 1, 2))
+    compared = _find_compared_operands(node)
+    has_truth_constant = any(isinstance(operands[index].node.constant, bool) for index in compared)
+    types = {operands[index].value.type for index in compared}
+    return compared if has_truth_constant or {"boolean", "text"} <= types else []
+
+
+def _validate_text_operands(node: Node, operands: list[_Subtree]) -> None:
+    """Refuse what `encode_label` cannot represent: the order of texts, their concatenation, and their case."""
+    is_ordering = node.operator == "between" or not {"=", "!="}.issuperset(node.relations)
+    if (is_ordering or node.operator == "+") and any(each.value.type == "text" for each in operands):
+        raise StratmixError(
+            f"{node.source!r:.120} joins or orders text that depends on a parameter or a choice. Use =, != or IN."
+        )
+    compared = [operands[index] for index in _find_compared_operands(node)]
+    constants = [label for each in compared if each.node.operator == "constant" for label in each.value.labels]
+    for labels in [constants, *(each.value.labels for each in compared)]:
+        spellings: dict[float, str] = {}
+        for label in labels:
+            if (other := spellings.setdefault(encode_label(label), label)) != label:
+                raise StratmixError(
+                    f"{node.source!r:.120} cannot tell {other!r:.40} from {label!r:.40}. If they mean the same, use "
+                    "one spelling. If not, compare the column with each of them in if(...)."
+                )

@@ -8,12 +8,13 @@ from scipy.special import log_ndtr
 
 from stratmix.config.families.judgment import JudgmentSpec
 from stratmix.config.families.parameters import LAPSE_RATE, NOISE, ParameterPrior, list_names
+from stratmix.errors import StratmixError
 from stratmix.model.families.base import Components
 from stratmix.model.families.judgment.design import require_link_domain
 from stratmix.model.families.judgment.family import JudgmentFamily
 from stratmix.model.families.judgment.scale import JudgmentScale
 from stratmix.model.families.parametric.family import DEFAULT_LAPSE_PRIOR, ParametricFamily
-from stratmix.model.families.parametric.trials import ClassFormulas, OptionFormulas
+from stratmix.model.families.parametric.trials import ClassFormulas, OptionFormulas, TrialRun
 from stratmix.model.parameters import Values
 from stratmix.model.transforms import compute_normal_log_density
 
@@ -48,9 +49,11 @@ class ParametricJudgmentFamily(ParametricFamily[JudgmentSpec]):
     def formulas(self) -> dict[int, ClassFormulas]:
         formulas = {}
         for class_index, (name, definition) in enumerate(self.spec.classes.items()):
-            key, (text,) = f"classes.{name}.predict", definition.list_formulas()
-            symbols = self.list_symbols(list_names([text]), self.spec.list_columns(name))
-            formulas[class_index] = ClassFormulas(OptionFormulas(key, [self.compile_text(key, text, symbols)]))
+            key, text = f"classes.{name}.predict", str(definition.predict)
+            if found := [each for each in list_names([text]) if each in self.response_columns]:
+                raise StratmixError(f"{key}: '{found[0]}' is the response, so a prediction cannot use it.")
+            formula = self.compile_text(key, text, self.list_symbols(name))
+            formulas[class_index] = ClassFormulas(OptionFormulas(key, [formula]))
         return formulas
 
     @cached_property
@@ -60,6 +63,7 @@ class ParametricJudgmentFamily(ParametricFamily[JudgmentSpec]):
         linked = np.choose(side + 1, [scale.thresholds[0], scale.apply_link(self.responses), scale.thresholds[1]])
         return linked, side, scale.compute_lapse_density(self.responses)
 
+    @np.errstate(all="ignore")
     def compute_log_likelihood(self, class_index: int, units: np.ndarray, linked: np.ndarray) -> np.ndarray:
         (response, side, lapse_density), run = self._observed, self.create_run(class_index, linked)
         sd, lapse_rate = np.hypot(run.parameters[NOISE], self.scale.rounding_sd), run.parameters.get(LAPSE_RATE)
@@ -75,12 +79,15 @@ class ParametricJudgmentFamily(ParametricFamily[JudgmentSpec]):
         return total
 
     @np.errstate(all="ignore")
-    def compute_predictions(self, class_index: int, units: np.ndarray, linked: np.ndarray) -> np.ndarray:
-        """Return (observations, draws) predictions on the response scale; NaN for other units' observations."""
-        predictions = np.full((len(self.responses), linked.shape[1]), np.nan)
-        for rows, _, prediction in self.replay_trials(self.create_run(class_index, linked), units):
+    def _collect_predictions(self, run: TrialRun, units: np.ndarray) -> np.ndarray:
+        predictions = np.full((len(self.responses), run.parameters[NOISE].shape[1]), np.nan)
+        for rows, _, prediction in self.replay_trials(run, units):
             predictions[rows] = prediction[0]
         return predictions
+
+    def compute_predictions(self, class_index: int, units: np.ndarray, linked: np.ndarray) -> np.ndarray:
+        """Return (observations, draws) predictions on the response scale; NaN for other units' observations."""
+        return self._collect_predictions(self.create_run(class_index, linked), units)
 
     def predict_at_prior(self, z_score: float = 0) -> dict[str, np.ndarray]:
         """Return each rule's predictions, with its parameters `z_score` prior SDs above their medians."""
@@ -102,12 +109,13 @@ class ParametricJudgmentFamily(ParametricFamily[JudgmentSpec]):
         mean, noise, lapse_rate = np.zeros((3, len(unit), len(classes)))
         for class_index in self.formulas:
             linked = self.population.select_class(class_index, by_column)
-            parameters, is_member = self.population.name_values(class_index, linked), classes.T[unit] == class_index
-            predictions = self.compute_predictions(class_index, np.arange(self.unit_count), linked)
-            np.copyto(mean, self.scale.apply_link(predictions), where=is_member)
-            np.copyto(noise, parameters[NOISE][unit], where=is_member)
-            if LAPSE_RATE in parameters:
-                np.copyto(lapse_rate, parameters[LAPSE_RATE][unit], where=is_member)
+            run = self.create_simulation_run(class_index, linked, (classes == class_index).T, values)
+            predictions = self._collect_predictions(run, np.arange(self.unit_count))
+            is_member, is_defined = classes.T[unit] == class_index, np.isfinite(predictions)
+            own_lapse_rate = run.parameters[LAPSE_RATE][unit] if LAPSE_RATE in run.parameters else 0
+            np.copyto(mean, self.scale.apply_link(predictions), where=is_member & is_defined)
+            np.copyto(noise, run.parameters[NOISE][unit], where=is_member)
+            np.copyto(lapse_rate, np.where(is_defined, own_lapse_rate, 1), where=is_member)
         if step is None:
             noise = np.hypot(noise, self.scale.rounding_sd)
         for latent, rate, own_classes in zip(rng.normal(mean, noise).T, lapse_rate.T, classes, strict=True):

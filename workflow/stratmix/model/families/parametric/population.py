@@ -20,6 +20,8 @@ UNIT_VALUES = "unit_values"
 FITTED_UNIT_VALUES = "fitted_unit_values"
 """Keys of `Values` that hold (..., units, columns) link-scale values, for a simulation to use in place of new ones.
 The fitted ones are posterior draws, and make it predict each trial from the observed ones before it."""
+IS_DECLARED = "is_declared"
+"""A key of the `Values` that come from `simulate` or `planning`, and not from a prior or a posterior."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,15 @@ class Population:
 
     @cached_property
     def _by_class(self) -> dict[int, list[UnitParameter]]:
-        spec, by_class = self.spec, {}
+        spec, by_class = self.spec, dict[int, list[UnitParameter]]()
         for name in spec.parametric_classes:
             definition, built_in = spec.classes[name], self.built_in.get(name, {})
-            used = [*list_names(definition.list_formulas()), *built_in]
-            shared = {key: prior for key, prior in (built_in | spec.parameters).items() if key in used}
-            by_class[list(spec.classes).index(name)] = [
-                *(UnitParameter(name, *each) for each in definition.parameters.items()),
-                *(UnitParameter("", *each) for each in shared.items() if each[0] not in definition.parameters),
+            used = {*list_names(definition.list_formulas()), *built_in} - definition.parameters.keys()
+            own = [UnitParameter(name, key, prior) for key, prior in definition.parameters.items()]
+            shared = [
+                UnitParameter("", key, prior) for key, prior in (built_in | spec.parameters).items() if key in used
             ]
+            by_class[list(spec.classes).index(name)] = own + shared
         return by_class
 
     @cached_property
@@ -129,9 +131,8 @@ class Population:
             return given
         if not self.unit_parameters:
             return np.empty((*size, len(self.dataset.units), 0))
-        return rng.normal(self.compute_locations(values), values["spread"][..., None, :])[
-            ..., [i for _, i in self.columns]
-        ]
+        linked = rng.normal(self.compute_locations(values), values["spread"][..., None, :])
+        return linked[..., [index for _, index in self.columns]]
 
     def name_values(self, class_index: int, linked: np.ndarray) -> dict[str, np.ndarray]:
         """Return a class's parameters by name and on their own scales, from (..., its parameters) link-scale values."""
@@ -142,6 +143,7 @@ class Population:
         rows, row = np.unique(self.design.matrix, axis=0, return_inverse=True)
         by_class = [self.class_parameters.get(k, []) for k in range(len(self.spec.classes))]
         width = max(map(len, by_class))
+        padded = [own + [0] * (width - len(own)) for own in by_class]
         return {
             "n_unit_parameters": len(self.unit_parameters),
             "n_effect_columns": rows.shape[1],
@@ -152,6 +154,6 @@ class Population:
             "prior_sd": self.prior_sd,
             "effect_design": rows.T,
             "class_dimension": list(map(len, by_class)),
-            "class_parameter": [i + 1 for own in by_class for i in (*own, *[0] * (width - len(own)))],
+            "class_parameter": [index + 1 for own in padded for index in own],
             "component_row": row[unit] + 1,
         }
