@@ -28,7 +28,14 @@ from stratmix.config.loader import read_raw_config
 from stratmix.reporting import figures, prose
 from stratmix.reporting.html import render_report
 from stratmix.reporting.html.participants import build_participant_data
-from stratmix.reporting.outputs import FIGURES, OPTIONAL_TABLES, TABLES, list_figure_files, list_table_files
+from stratmix.reporting.outputs import (
+    FIGURES,
+    OPTIONAL_TABLES,
+    SHARE_FIGURES,
+    TABLES,
+    list_figure_files,
+    list_table_files,
+)
 from stratmix.reporting.tables import Table, build_model_tables
 
 BROWSER_SCRIPT = """<script>
@@ -51,7 +58,7 @@ onload = () => {
   document.body.textContent = JSON.stringify(observed);
 };
 </script>"""
-COMMON_FIGURES = {name for names in FIGURES.values() for name in names}
+COMMON_FIGURES = {name for names in FIGURES.values() for name in names} | set(SHARE_FIGURES)
 TEST_FIGURES = {"bayes_factors", "contrasts", "robustness"}
 PREDICTIVE_FIGURES = {"predictive_answers", "prior_predictive"}
 TRAJECTORY = {

@@ -1,5 +1,7 @@
 """What `verify --rerun` accepts as Monte Carlo error."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from stratmix import StratmixError
@@ -11,6 +13,8 @@ HEADERS = {
     "bayes_factors": "contrast,condition,versus,alternative,log10_bf10,log10_error,bound",
     "effects": "term,log10_bf10,log10_error",
     "classification": "participant,condition,p_low",
+    "parameter_effects": "class,parameter,term,column,mean,hdi_low,hdi_high,log10_bf10,log10_error",
+    "participant_parameters": "participant,class,parameter,median,hdi_low,hdi_high,p_class",
 }
 
 
@@ -30,12 +34,37 @@ def compare_rows(directory, table, archived, rerun):
         ("bayes_factors", "low,A,B,less,9,0.01,lower", "low,A,B,less,90,0.01,", "low,A,B,less,8,0.01,"),
         ("effects", "age,1,0.01", "age,1,0.01", "age,,"),
         ("classification", "1,A,0.5", "2,A,0\n1,A,0.59", "1,A,0.61"),
+        ("participant_parameters", "1,a,k,2,1,3,0.9", "1,a,k,2.9,1,3,0.9", "1,a,k,3.1,1,3,0.9"),
     ],
 )
 def test_difference_is_judged_by_its_monte_carlo_error(tmp_path, table, archived, accepted, refused):
     assert compare_rows(tmp_path, table, archived, accepted) == 1
     with pytest.raises(StratmixError, match="more than Monte Carlo error in 1"):
         compare_rows(tmp_path, table, archived, refused)
+
+
+def test_parameters_of_an_improbable_class_are_not_compared(tmp_path):
+    assert compare_rows(tmp_path, "participant_parameters", "1,a,k,2,1,3,0.1", "1,a,k,9,8,10,0.1") == 0
+
+
+@pytest.mark.parametrize(
+    ("rerun", "message"),
+    [
+        # The limits are (5 / 20 + 0.3) * sqrt(2) SDs, and 5 * 0.05 + 0.005 + 0.3 * sqrt(2) / ln(10).
+        ("0.77,-2,2,1.43,0.04", None),
+        ("0.78,-2,2,1.43,0.04", "a.k: age: 0, now 0.78"),
+        ("0.77,-2,2,1.44,0.04", "log10 BF of a.k: age: 1, now 1.44"),
+    ],
+)
+def test_effect_on_a_parameter_may_also_differ_by_the_integration_error(tmp_path, rerun, message):
+    (tmp_path / "results").mkdir()
+    members = {}
+    for table, rows in (("parameter_effects", ["0,-2,2,1,0.03", rerun]), ("participant_parameters", [])):
+        archived, repeated = [f"{HEADERS[table]}\na,k,age,age,{row}" for row in rows] or [HEADERS[table]] * 2
+        members[f"results/{table}.csv"] = archived.encode()
+        (tmp_path / f"results/{table}.csv").write_text(repeated)
+    with pytest.raises(StratmixError, match=message) if message else nullcontext():
+        assert compare_results(members, tmp_path) == 2
 
 
 @pytest.mark.parametrize("version", [2, 3])

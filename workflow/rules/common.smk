@@ -105,7 +105,12 @@ def list_comparison_files(*names, analyses=None):
 def list_results():
     """Return the tables and figures. A function for each model lets its jobs start without the other checkpoints."""
     always = [paths.CLEANED_DATA, *paths.CLEANING_TABLE, paths.POSTERIOR, paths.FIGURE_INDEX["chains"]]
-    if_converged = [*paths.TABLES, *paths.FIGURES["results"], paths.FIGURE_INDEX["checks"]]
+    if_converged = [
+        *paths.TABLES,
+        *pipeline.result_figures,
+        paths.FIGURE_INDEX["results"],
+        paths.FIGURE_INDEX["checks"],
+    ]
     simulated = [analysis for analysis in pipeline.fitted_analyses if pipeline.models[analysis]["main"].simulate]
     return [
         *(f"{analysis}/{paths.SIMULATED_DATA}" for analysis in simulated),

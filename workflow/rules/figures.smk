@@ -17,14 +17,14 @@ rule draw_chains:
 
 
 rule draw_results:
-    """The shares, the classification and the tests."""
+    """The shares, the classification, the parameters and the tests."""
     input:
         model=f"{MODEL}/{paths.MODEL}",
         fit=f"{MODEL}/{paths.FIT}",
         result=f"{MODEL}/{paths.RESULT}",
     output:
         results=f"{MODEL}/{paths.FIGURE_INDEX['results']}",
-        figures=join_paths(MODEL, paths.FIGURES["results"]),
+        figures=join_paths(MODEL, pipeline.result_figures),
     log:
         "logs/{analysis}/{model}/draw_results.log",
     priority: 1

@@ -5,6 +5,8 @@ from collections import defaultdict
 from rich.console import Console
 
 from stratmix.analysis.bayes_factors.hypotheses import list_hypotheses
+from stratmix.analysis.bayes_factors.parameter_tests import list_parameter_tests
+from stratmix.analysis.plot_data.parameters import has_only_parameters
 from stratmix.config.loader import LoadedConfig
 from stratmix.formatting import format_count
 from stratmix.model.mixture import MixtureModel
@@ -31,9 +33,14 @@ def print_preview(config: LoadedConfig) -> None:
 
 def _describe_model(model: MixtureModel) -> str:
     noun = "simulated participant" if model.dataset.simulated else "participant"
-    test_count = len(model.spec.membership.terms if model.spec.membership else list_hypotheses(model))
+    regression = model.spec.class_regression
+    tests = format_count(len(regression.terms if regression else list_hypotheses(model)), "test")
+    if has_only_parameters(model):
+        tests = f"{format_count(len(list_parameter_tests(model)), 'test')} of parameters"
+    elif count := len(list_parameter_tests(model)):
+        tests += f" of shares and {count:,} of parameters"
     participants = format_count(model.dataset.participants.height, noun)
-    return f"{participants}; classes {', '.join(model.all_classes)}; {format_count(test_count, 'test')}"
+    return f"{participants}; classes {', '.join(model.all_classes)}; {tests}"
 
 
 def _describe_data(model: MixtureModel) -> list[str]:

@@ -30,6 +30,7 @@ CLEANING_TABLE = list_table_files(outputs.CLEANING_TABLE)
 TABLES = list_table_files(*outputs.TABLES)
 OPTIONAL_TABLES = list_table_files(*outputs.OPTIONAL_TABLES)
 FIGURES = {group: list_figure_files(*names) for group, names in outputs.FIGURES.items()}
+SHARE_FIGURES = list_figure_files(*outputs.SHARE_FIGURES)
 OPTIONAL_FIGURES = {group: list_figure_files(*names) for group, names in outputs.OPTIONAL_FIGURES.items()}
 CALIBRATION_FILES = [*list_table_files(*outputs.CALIBRATION_TABLES), *list_figure_files(outputs.CALIBRATION_FIGURE)]
 RECOVERY_FILES = [*list_table_files(*outputs.RECOVERY_TABLES), *list_figure_files(*outputs.RECOVERY_FIGURES)]

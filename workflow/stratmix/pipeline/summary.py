@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 from rich import box
@@ -9,15 +10,18 @@ from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
 
+from stratmix.analysis.plot_data.parameters import has_only_parameters
 from stratmix.config.loader import LoadedConfig
 from stratmix.pipeline import paths
 from stratmix.pipeline.stages import AnalysisStages
 from stratmix.pipeline.steps.publish import collect_outputs
 from stratmix.reporting.inputs import AnalysisOutputs
 from stratmix.reporting.prose import list_findings, summarise_findings
-from stratmix.reporting.tables import Table, build_model_table
+from stratmix.reporting.tables import Table, build_model_table, build_population_table
 
-SHOWN_TABLES = ("shares", "bayes_factors", "effects")
+SHARE_TABLES = ("shares", "bayes_factors", "effects")
+PARAMETER_EFFECT_HEADINGS = ("Parameter", "Effect", "Mean", "Bayes factor")
+"""Those that fit a terminal."""
 MAX_SHOWN_ROWS = 24
 STORED_STAGES = {"model": paths.MODEL, "fit": paths.FIT, "one_class_fit": paths.ONE_CLASS_FIT, "result": paths.RESULT}
 
@@ -63,9 +67,16 @@ def _print_analysis(console: Console, outputs: AnalysisOutputs) -> None:
         }
         text = " ".join(f"{label}: {', '.join(names)}." for label, names in groups.items() if names)
         console.print(f"{text} These are the results of {outputs.featured.name}.", soft_wrap=True)
-    for name in SHOWN_TABLES:
+    directory = outputs.featured.directory
+    for name in () if has_only_parameters(result.model) else SHARE_TABLES:
         if name in result.tables:
-            _print_table(console, build_model_table(result, name), outputs.featured.directory / f"{name}.csv")
+            _print_table(console, build_model_table(result, name), directory / f"{name}.csv")
+    if table := build_population_table(result):
+        _print_table(console, table, directory / "parameters.csv")
+    if "parameter_effects" in result.tables:
+        table = build_model_table(result, "parameter_effects")
+        shown = [{heading: row[heading] for heading in PARAMETER_EFFECT_HEADINGS} for row in table.shown]
+        _print_table(console, replace(table, shown=shown), directory / "parameter_effects.csv")
     for finding in summarise_findings(outputs):
         console.print(finding, soft_wrap=True)
     for warning in list_findings(outputs):
@@ -77,7 +88,12 @@ def _print_table(console: Console, table: Table, path: Path) -> None:
     if not table.shown:
         return
     columns = (
-        Column(heading, justify="right" if is_numeric else "left", overflow="fold", no_wrap=index > 0)
+        Column(
+            heading,
+            justify="right" if is_numeric else "left",
+            overflow="fold",
+            no_wrap=index > 0 and heading != "Effect",
+        )
         for index, (heading, is_numeric) in enumerate(zip(table.shown[0], table.is_numeric, strict=True))
     )
     grid = Grid(*columns, title=table.title, title_justify="left", box=box.SIMPLE_HEAD, show_edge=False)

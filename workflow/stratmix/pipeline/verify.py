@@ -15,6 +15,7 @@ from stratmix.analysis.migration import migrate_config
 from stratmix.config.loader import read_raw_config
 from stratmix.errors import StratmixError, prefix_errors
 from stratmix.formatting import format_test_name
+from stratmix.inference.integration import MAX_ERROR
 from stratmix.pipeline.launch import run_workflow
 from stratmix.reporting.archive.container import FORMAT, MANIFEST, Members
 
@@ -26,6 +27,10 @@ MIN_EFFECTIVE_DRAWS = 400
 HDI_WIDTH_IN_SDS = 4
 ROUNDING_ERROR = 1e-6
 LOG10_QUADRATURE_ERROR = 0.005
+MAX_PARTICIPANT_DIFFERENCE = 0.5
+"""As a fraction of the HDI's width. A participant's median rests on as few as some tens of effective nodes."""
+MIN_COMPARED_CLASS_PROBABILITY = 0.5
+"""A participant has few nodes in an improbable class, and so only a rough posterior there."""
 MAX_LISTED_DIFFERENCES = 10
 FORMAT_2_SHARES_NOTE = (
     "stratmix 0.2 approximated the shares of a regression with over 256 distinct rows, with errors of 0.02 or more. "
@@ -43,6 +48,8 @@ class Difference:
     archived: float
     rerun: float
     tolerance: float
+    integration_tolerance: float = 0
+    """Added in a model with participant-level parameters, whose nodes are a further source of error."""
 
 
 def rerun_archive(members: Members, arguments: list[str]) -> int:
@@ -75,7 +82,8 @@ def compare_results(members: Members, directory: Path) -> int:
             with prefix_errors(member):
                 differences = list(_compare_table(Path(member).name, content, (directory / member).read_bytes()))
             count += len(differences)
-            failures = [each for each in differences if not abs(each.archived - each.rerun) <= each.tolerance]
+            has_nodes = f"{member.rpartition('/')[0]}/participant_parameters.csv" in members
+            failures = [each for each in differences if not _is_tolerated(each, has_nodes)]
             messages += [f"{member}, {each.quantity}: {each.archived:g}, now {each.rerun:g}" for each in failures]
             if failures and _is_format2_regression_shares(members, member):
                 notes = [FORMAT_2_SHARES_NOTE]
@@ -83,6 +91,11 @@ def compare_results(members: Members, directory: Path) -> int:
         heading = f"The rerun differs by more than Monte Carlo error in {len(messages)} numbers:"
         raise StratmixError("\n".join([heading, *messages[:MAX_LISTED_DIFFERENCES], *notes]))
     return count
+
+
+def _is_tolerated(difference: Difference, has_nodes: bool) -> bool:
+    tolerance = difference.tolerance + (difference.integration_tolerance if has_nodes else 0)
+    return abs(difference.archived - difference.rerun) <= tolerance
 
 
 def _is_format2_regression_shares(members: Members, member: str) -> bool:
@@ -109,13 +122,39 @@ def _parse_rows(content: bytes) -> list[Row]:
 def _compare_parameter(old: Row, new: Row) -> Iterator[Difference]:
     error = math.hypot(*(float(row["sd"]) / math.sqrt(float(row["ess_bulk"] or 1)) for row in (old, new)))
     tolerance = MAX_STANDARD_ERRORS * error + ROUNDING_ERROR
-    yield Difference(old["parameter"], float(old["mean"]), float(new["mean"]), tolerance)
+    sd = math.hypot(float(old["sd"]), float(new["sd"]))
+    yield Difference(old["parameter"], float(old["mean"]), float(new["mean"]), tolerance, MAX_ERROR * sd)
+
+
+def _compute_hdi_width(row: Row) -> float:
+    return float(row["hdi_high"]) - float(row["hdi_low"])
+
+
+def _compare_means(quantity: str, old: Row, new: Row) -> Difference:
+    """For rows that have an HDI, but neither an SD nor an effective sample size."""
+    sd = math.hypot(*map(_compute_hdi_width, (old, new))) / HDI_WIDTH_IN_SDS
+    tolerance = MAX_STANDARD_ERRORS * sd / math.sqrt(MIN_EFFECTIVE_DRAWS) + ROUNDING_ERROR
+    return Difference(quantity, float(old["mean"]), float(new["mean"]), tolerance, MAX_ERROR * sd)
 
 
 def _compare_share(old: Row, new: Row) -> Iterator[Difference]:
-    sds = ((float(row["hdi_high"]) - float(row["hdi_low"])) / HDI_WIDTH_IN_SDS for row in (old, new))
-    tolerance = MAX_STANDARD_ERRORS * math.hypot(*sds) / math.sqrt(MIN_EFFECTIVE_DRAWS) + ROUNDING_ERROR
-    yield Difference(f"{old['class']} in {old['condition']}", float(old["mean"]), float(new["mean"]), tolerance)
+    yield _compare_means(f"{old['class']} in {old['condition']}", old, new)
+
+
+def _format_parameter(row: Row) -> str:
+    return f"{row['class']}.{row['parameter']}" if row["class"] else row["parameter"]
+
+
+def _compare_parameter_effect(old: Row, new: Row) -> Iterator[Difference]:
+    yield _compare_means(f"{_format_parameter(old)}: {old['column'] or old['term']}", old, new)
+    yield from _compare_bayes_factor(old | {"term": f"{_format_parameter(old)}: {old['term']}"}, new)
+
+
+def _compare_participant_parameter(old: Row, new: Row) -> Iterator[Difference]:
+    if float(old["p_class"]) >= MIN_COMPARED_CLASS_PROBABILITY:
+        tolerance = MAX_PARTICIPANT_DIFFERENCE * max(map(_compute_hdi_width, (old, new))) + ROUNDING_ERROR
+        quantity = f"{_format_parameter(old)} of {old['participant']}"
+        yield Difference(quantity, float(old["median"]), float(new["median"]), tolerance)
 
 
 def _compare_bayes_factor(old: Row, new: Row) -> Iterator[Difference]:
@@ -126,7 +165,8 @@ def _compare_bayes_factor(old: Row, new: Row) -> Iterator[Difference]:
     # Any value above a lower bound agrees with it.
     is_within_bound = (old.get("bound") and rerun >= archived) or (new.get("bound") and archived >= rerun)
     tolerance = math.inf if is_within_bound else MAX_STANDARD_ERRORS * error + LOG10_QUADRATURE_ERROR
-    yield Difference(f"log10 BF of {old.get('term') or format_test_name(old)}", archived, rerun, tolerance)
+    quantity = f"log10 BF of {old.get('term') or format_test_name(old)}"
+    yield Difference(quantity, archived, rerun, tolerance, math.hypot(MAX_ERROR, MAX_ERROR) / math.log(10))
 
 
 def _compare_classification(old: Row, new: Row) -> Iterator[Difference]:
@@ -140,5 +180,7 @@ COMPARISONS: dict[str, tuple[tuple[str, ...], Callable[[Row, Row], Iterator[Diff
     "shares.csv": (("condition", "class"), _compare_share),
     "bayes_factors.csv": (("contrast", "condition", "versus", "alternative"), _compare_bayes_factor),
     "effects.csv": (("term",), _compare_bayes_factor),
+    "parameter_effects.csv": (("class", "parameter", "term", "column"), _compare_parameter_effect),
+    "participant_parameters.csv": (("participant", "condition", "class", "parameter"), _compare_participant_parameter),
     "classification.csv": (("participant", "condition"), _compare_classification),
 }

@@ -65,6 +65,14 @@ class Pipeline:
         path = Path(merged_config.get(CONFIG_PATH_KEY) or next(iter(config_files), locations.ROOT / "config.yaml"))
         return cls(load_config(path, overrides), path.absolute())
 
+    @property
+    def result_figures(self) -> list[str]:
+        """The files of the figures that every converged model's results have, and that its rule can so declare."""
+        specs = (spec for name in self.fitted_analyses for spec in self.models[name].values())
+        if any(len(spec.classes) == 1 and spec.has_parameters for spec in specs):
+            return paths.FIGURES["results"]
+        return [*paths.FIGURES["results"], *paths.SHARE_FIGURES]
+
     def get_spec(self, wildcards: Any) -> AnalysisSpec:
         """Return the settings of a job's model; for a job of a whole analysis, those of `main`."""
         return self.models[wildcards.analysis][wildcards.get("model", "main")]

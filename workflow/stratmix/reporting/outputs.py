@@ -33,12 +33,17 @@ CSV_ONLY_TABLES = ("log_evidence", "participant_parameters", "trial_values", "re
 
 # By the function that draws them: `draw_chain_figures` (also for a failed fit), `draw_result_figures` and
 # `draw_check_figures`.
-FIGURES = {"chains": ("trace", "rank"), "results": ("shares", "classification"), "checks": ()}
+FIGURES = {"chains": ("trace", "rank"), "results": (), "checks": ()}
+SHARE_FIGURES = ("shares", "classification")
+"""Every model has these, unless it has a single class with participant-level parameters."""
 FAMILY_FIGURES = ("agreement", "item_rates", "predictions")
 """Every response family's `figure_names`."""
 OPTIONAL_FIGURES = {
     "chains": (),
     "results": (
+        *SHARE_FIGURES,
+        "parameters",
+        "parameter_effects",
         "bayes_factors",
         "contrasts",
         "robustness",
@@ -47,7 +52,7 @@ OPTIONAL_FIGURES = {
         "transitions",
         "outcomes",
     ),
-    "checks": ("predictive_answers", "predictive_paths", "prior_predictive", *FAMILY_FIGURES),
+    "checks": ("predictive_answers", "predictive_paths", "prior_predictive", "learning_curves", *FAMILY_FIGURES),
 }
 MODEL_FIGURES = tuple(name for group in FIGURES for name in (*FIGURES[group], *OPTIONAL_FIGURES[group]))
 

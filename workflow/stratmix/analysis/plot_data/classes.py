@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stratmix.analysis.plot_data.trials import build_prediction_figure
 from stratmix.analysis.result import AnalysisResult
 from stratmix.config.analysis import CONTAMINANT
 from stratmix.model.families.views import FamilyFigure
@@ -37,4 +38,6 @@ def assign_panels(result: AnalysisResult) -> Assignment:
 
 def build_family_figures(result: AnalysisResult) -> dict[str, FamilyFigure]:
     assert result.fit.scores
+    if "trial_values" in result.tables:
+        return {"predictions": build_prediction_figure(result)}
     return result.model.figures.build_figures(result.fit.posterior_means, result.fit.scores.class_probability)

@@ -24,7 +24,7 @@ def anonymize_analysis(analysis: AnalysisOutputs, temporary_directory: Path) -> 
     """
     encoded = encode_identifiers([outputs.model for outputs in analysis.models])
     models = [
-        replace(outputs, model=model, result=outputs.result and replace(outputs.result, model=model))
+        replace(outputs, model=model, result=outputs.result and _encode_result(outputs.result, model))
         for outputs, model in zip(analysis.models, encoded, strict=True)
     ]
     if not (directories := find_directories(encoded)):
@@ -37,6 +37,14 @@ def anonymize_analysis(analysis: AnalysisOutputs, temporary_directory: Path) -> 
     for outputs in models:
         _write_model_files(outputs, np.random.default_rng(analysis.seed))
     return replace(analysis, directory=directory, models=models, comparison=comparison)
+
+
+def _encode_result(result: AnalysisResult, encoded: MixtureModel) -> AnalysisResult:
+    """Return `result` with the `encoded` model, and with that model's codes for the blocks."""
+    tables = dict(result.tables)
+    if "trial_values" in tables and "block" in encoded.dataset.observations.columns:
+        tables["trial_values"] = tables["trial_values"].with_columns(encoded.dataset.observations["block"])
+    return replace(result, model=encoded, tables=tables)
 
 
 def _redact_model(outputs: ModelOutputs, redact: TextFunction, directory: Path) -> ModelOutputs:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import polars as pl
 
 from stratmix._version import RELEASE_DATE, __version__
+from stratmix.analysis.plot_data.parameters import has_only_parameters
 from stratmix.config.data import Data, DataLayout
 from stratmix.data.export import escape_csv_formulas
 from stratmix.reporting.archive.container import Members
@@ -89,6 +90,8 @@ def describe_archive(analyses: list[AnalysisOutputs], data_files: list[DataFile]
     """Return the README, the codebooks of `data_files`, and the RO-Crate that lists those and `members`."""
     title = "; ".join(" ".join(analysis.title.split()) for analysis in analyses)
     description = "Bayesian latent mixture analyses of which strategy each participant used."
+    if all(has_only_parameters(analysis.main.model) for analysis in analyses):
+        description = "Bayesian hierarchical analyses of the parameters of each participant's strategy."
     if simulated := [analysis.name for analysis in analyses if analysis.main.model.dataset.simulated]:
         description += f" The data of {', '.join(simulated)} are simulated."
     escaped_title = re.sub(r"[\\`*_<>\[\]&$]", r"\\\g<0>", title)
@@ -112,7 +115,7 @@ def _describe_columns(file: DataFile) -> dict[str, str]:
     known = dict(COLUMN_DESCRIPTIONS)
     for name in section.condition_columns:
         known[name] = COLUMN_DESCRIPTIONS["recorded_as" if section.rename else "condition"]
-    known |= dict.fromkeys(layout.formula_columns, "A predictor of class membership.")
+    known |= dict.fromkeys(layout.formula_columns, "A predictor in `membership.formula`.")
     known |= dict.fromkeys(layout.outcome_columns, "An outcome whose mean is estimated in each class.")
     known |= {getattr(section, role): text for role, text in ROLE_DESCRIPTIONS.items()}
     for name, time in zip(section.responses or [], section.times or [], strict=True):

@@ -7,13 +7,24 @@ import numpy as np
 import polars as pl
 
 from stratmix.analysis.plot_data.classes import build_family_figures
+from stratmix.analysis.plot_data.parameters import has_only_parameters
 from stratmix.analysis.plot_data.replicates import simulate_plot_replicates
 from stratmix.analysis.result import AnalysisResult, ComparisonResult
 from stratmix.config.analysis import AnalysisSpec
 from stratmix.inference.result import Fit
 from stratmix.model.families.views import Heatmap
 from stratmix.model.mixture import MixtureModel
-from stratmix.reporting.figures import bayes_factors, chains, membership, predictive, recovery, results, studies, views
+from stratmix.reporting.figures import (
+    bayes_factors,
+    chains,
+    membership,
+    parameters,
+    predictive,
+    recovery,
+    results,
+    studies,
+    views,
+)
 from stratmix.reporting.figures.style import STYLE, StyledFigure, save_figure
 
 if TYPE_CHECKING:
@@ -40,14 +51,17 @@ def draw_chain_figures(model: MixtureModel, fit: Fit) -> dict[str, StyledFigure]
 
 @mpl.rc_context(STYLE)
 def draw_result_figures(result: AnalysisResult) -> dict[str, StyledFigure]:
-    """Return the figures of the shares, the classification, the tests and the membership model."""
+    """Return the figures of the shares, the classification, the parameters, the tests and the membership model."""
     spec, dataset, tables = result.model.spec, result.model.dataset, result.tables
     figures = {
-        "shares": results.draw_shares(result),
-        "classification": results.draw_classification(result),
+        "parameters": parameters.draw_parameters(result),
+        "parameter_effects": bayes_factors.draw_parameter_tests(result),
         "bayes_factors": bayes_factors.draw_test_summary(result),
         "contrasts": bayes_factors.draw_contrasts(result),
     }
+    if has_shares := not has_only_parameters(result.model):
+        figures["shares"] = results.draw_shares(result)
+        figures["classification"] = results.draw_classification(result)
     if "robustness" in tables:
         figures["robustness"] = bayes_factors.draw_prior_sensitivity(
             tables["robustness"], "concentration", spec.concentration, dataset.simulated
@@ -58,7 +72,7 @@ def draw_result_figures(result: AnalysisResult) -> dict[str, StyledFigure]:
         figures["scale_sensitivity"] = bayes_factors.draw_prior_sensitivity(
             tables["scale_sensitivity"], "scale", spec.class_regression.scale, dataset.simulated
         )
-    if "transitions" in tables:
+    if "transitions" in tables and has_shares:
         figures["transitions"] = membership.draw_transitions(result)
     if "outcomes" in tables:
         figures["outcomes"] = membership.draw_outcomes(result)
@@ -68,7 +82,7 @@ def draw_result_figures(result: AnalysisResult) -> dict[str, StyledFigure]:
 @mpl.rc_context(STYLE)
 def draw_check_figures(result: AnalysisResult, rng: np.random.Generator) -> dict[str, StyledFigure]:
     """Return the prior and posterior predictive figures, if there are responses, and the family's own figures."""
-    figures: dict[str, StyledFigure | None] = {}
+    figures = {"learning_curves": parameters.draw_learning_curves(result)}
     if result.model.family.has_responses:
         replicates = simulate_plot_replicates(result, rng)
         figures["predictive_paths"] = predictive.draw_predictive_paths(result, replicates)

@@ -23,12 +23,14 @@ from stratmix.reporting.figures import marks
 from stratmix.reporting.figures.fonts import measure_height, wrap_text
 from stratmix.reporting.figures.layout import NOTE_COLOUR, Legend, PanelGrid, create_grid, create_panels
 from stratmix.reporting.figures.style import BLUE, GREY, LIGHT_GREY, ORANGE, Colour, StyledFigure, get_palette
+from stratmix.reporting.parameter_tests import list_tests, rank_test
 
 MAX_TESTS = 30
 MARKERS = "osD^vP*X"
 TEST_LABEL_WIDTH = 2.7
 DIFFERENCE_LABEL = "Difference in shares (median, 95% HDI)"
 INCONCLUSIVE_LABEL = "BF between 1/3 and 3"
+SPARSE_LABEL = " (almost no members)"
 
 type Row = dict[str, Any]
 
@@ -36,20 +38,34 @@ type Row = dict[str, Any]
 def draw_test_summary(result: AnalysisResult) -> StyledFigure | None:
     """Return each contrast's interval, or each regression term's evidence, beside its Bayes factor."""
     is_regression = "effects" in result.tables
-    all_rows = result.tables["effects" if is_regression else "bayes_factors"].to_dicts()
-    if not is_regression and all(row["median"] is None for row in all_rows):
+    rows = result.tables["effects" if is_regression else "bayes_factors"].to_dicts()
+    if not is_regression and all(row["median"] is None for row in rows):
         return None
+    return _draw_tests(rows, result.model.dataset.simulated, has_bars=is_regression)
+
+
+def draw_parameter_tests(result: AnalysisResult) -> StyledFigure | None:
+    """Return the Bayes factor of each test of a participant-level parameter, from the largest down."""
+    rows = [
+        row | {"term": f"{row['unit_parameter'].label}: {row['term']}{SPARSE_LABEL if row['is_sparse'] else ''}"}
+        for row in sorted(list_tests(result), key=rank_test)
+    ]
+    return _draw_tests(rows, result.model.dataset.simulated, has_bars=True) if rows else None
+
+
+def _draw_tests(all_rows: list[Row], simulated: bool, has_bars: bool) -> StyledFigure:
+    """Return each test's Bayes factor as text, beside a bar of it or else beside its contrast's interval."""
     rows = all_rows[:MAX_TESTS]
     colours = list(map(_get_evidence_colour, rows))
-    grid = _create_test_grid(rows, len(all_rows), result.model.dataset.simulated, min_row_height=0)
+    grid = _create_test_grid(rows, len(all_rows), simulated, min_row_height=0)
     axes = grid.panels[0]
-    if is_regression:
+    if has_bars:
         axes.axvspan(-LOG10_MODERATE, LOG10_MODERATE, color=LIGHT_GREY, linewidth=0)
         axes.barh(range(len(rows)), [row["log10_bf10"] or 0 for row in rows], 0.55, color=colours)
         axes.use_sticky_edges = False
     else:
         marks.draw_intervals(axes, rows, colours)
-    axes.set_xlabel("log₁₀ BF₁₀" if is_regression else DIFFERENCE_LABEL)
+    axes.set_xlabel("log₁₀ BF₁₀" if has_bars else DIFFERENCE_LABEL)
     labels = {BLUE: "Evidence for an effect", ORANGE: "Evidence against", GREY: "Inconclusive"}
     if any(map(is_evidence_unknown, rows)):
         labels[GREY] = "Inconclusive or not computed"

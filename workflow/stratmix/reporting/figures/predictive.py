@@ -18,6 +18,7 @@ from stratmix.reporting.figures import marks
 from stratmix.reporting.figures.layout import PAGE_WIDTH, create_grid, create_panels
 from stratmix.reporting.figures.results import CURVE_PANEL_WIDTH, MAX_CONDITIONS
 from stratmix.reporting.figures.style import BLUE, GREY, StyledFigure, get_class_colours
+from stratmix.reporting.tables.checks import ONE_STEP_NOTE
 
 OBSERVED_COLOUR = "#C4C4C4"
 
@@ -65,6 +66,8 @@ def draw_predictive_answers(result: AnalysisResult, replicates: Replicates) -> S
     grid.note_limit(MAX_CONDITIONS, len(dataset.conditions), "conditions")
     if len(sample.participants) < len(dataset.participants):
         grid.notes.append(f"A sample of {len(sample.participants):,} of {len(dataset.participants):,} participants.")
+    if result.model.family.has_fitted_replicates:
+        grid.notes.append(ONE_STEP_NOTE)
     centres = (bins.shown_edges[1:] + bins.shown_edges[:-1]) / 2
     for axes, (title, histogram) in zip(grid.panels, titled, strict=True):
         marks.fill_bars(axes, bins.shown_edges, histogram.observed[None], [OBSERVED_COLOUR])

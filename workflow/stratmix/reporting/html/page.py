@@ -10,13 +10,20 @@ import jinja2
 from PIL import Image
 
 from stratmix.analysis.plot_data.classes import build_family_figures
+from stratmix.analysis.plot_data.parameters import has_only_parameters
 from stratmix.analysis.result import AnalysisResult
 from stratmix.reporting import prose
 from stratmix.reporting.crash import Crash
 from stratmix.reporting.html.participants import build_participant_data
 from stratmix.reporting.inputs import AnalysisOutputs
 from stratmix.reporting.outputs import list_figure_files
-from stratmix.reporting.tables import Table, build_cleaning_table, build_comparison_tables, build_model_table
+from stratmix.reporting.tables import (
+    Table,
+    build_cleaning_table,
+    build_comparison_tables,
+    build_model_table,
+    build_population_table,
+)
 
 MAX_IMAGE_WIDTH = 1100
 MAX_TABLE_ROWS = 300
@@ -45,6 +52,7 @@ def render_report(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
+    environment.tests["single_class"] = has_only_parameters
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.globals |= {
         "prose": prose,
@@ -54,6 +62,7 @@ def render_report(
         "build_comparison_tables": build_comparison_tables,
         "build_family_figures": build_family_figures,
         "build_participant_data": build_participant_data,
+        "build_population_table": build_population_table,
         "MAX_TABLE_ROWS": MAX_TABLE_ROWS,
     }
     return environment.get_template("report.html").render(

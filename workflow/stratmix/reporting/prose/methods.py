@@ -2,8 +2,10 @@
 
 from stratmix._version import __version__
 from stratmix.analysis.exceedance import MIN_LARGEST_PROBABILITY
+from stratmix.analysis.plot_data.parameters import get_population, has_only_parameters
 from stratmix.analysis.result import AnalysisResult
 from stratmix.formatting import format_count, format_list
+from stratmix.inference.integration import MAX_ERROR
 from stratmix.inference.result import Fit
 from stratmix.model.mixture import CONTAMINANT_PRIOR_BETA, MixtureModel
 
@@ -18,14 +20,21 @@ def describe_methods(result: AnalysisResult) -> str:
             f"The group “{name}” pooled {format_list(f'“{member}”' for member in members)}."
             for name, members in model.spec.groups.items()
         ),
-        model.membership.describe_methods(),
     ]
+    if has_shares := not has_only_parameters(model):
+        sentences.append(model.membership.describe_methods())
     if model.spec.has_contaminant:
+        shares = ", and class shares were among the other participants" if has_shares else ""
         sentences.append(
-            f"The contaminant rate had a Beta(1, {CONTAMINANT_PRIOR_BETA}) prior in each condition, and class shares "
-            "were among the other participants."
+            f"The contaminant rate had a Beta(1, {CONTAMINANT_PRIOR_BETA}) prior in each condition{shares}."
         )
-    sentences += [_describe_sampler(result.fit), *_describe_bayes_factors(result)]
+    sentences += [_describe_sampler(result.fit), *_describe_integration(result), *_describe_bayes_factors(result)]
+    sentences += _describe_parameter_tests(result)
+    if model.family.has_fitted_replicates:
+        sentences.append(
+            "Posterior predictive checks were one step ahead: each trial was simulated from the participant’s own "
+            "posterior and the observed trials before it."
+        )
     if len(model.classes) > 1 and len(model.dataset.conditions) > 1:
         sentences.append(
             "A share was called the largest if its protected exceedance probability (Rigoux et al., 2014) was at least "
@@ -44,11 +53,12 @@ def _describe_sample(model: MixtureModel) -> str:
     sample = format_count(len(dataset.participants), "simulated participant" if dataset.simulated else "participant")
     if dataset.excluded:
         sample += f" (after leaving out {len(dataset.excluded):,})"
-    text = (
-        f"We analysed the data of {sample} with a Bayesian latent mixture model, using stratmix {__version__} and Stan."
-    )
+    kind, others = "latent mixture", "strategies’ classes"
+    if has_only_parameters(model):
+        kind, others = "hierarchical", "strategy"
+    text = f"We analysed the data of {sample} with a Bayesian {kind} model, using stratmix {__version__} and Stan."
     if model.spec.has_contaminant:
-        text += " Besides the strategies’ classes, a contaminant class described responses that follow no strategy."
+        text += f" Besides the {others}, a contaminant class described responses that follow no strategy."
     return text
 
 
@@ -71,6 +81,32 @@ def _describe_sampler(fit: Fit) -> str:
         f"bulk ESS = {min(row['ess_bulk'] for row in rows):,.0f}, "
         f"{format_count(sampling['divergences'], 'divergence')})."
     )
+
+
+def _describe_integration(result: AnalysisResult) -> list[str]:
+    if not get_population(result.model):
+        return []
+    sampling = result.fit.sampling
+    return [
+        f"The integrals over the participants’ parameters used {sampling['nodes']:,} nodes in all. Their error, the "
+        "posterior SD of the error in the log density as measured with a second set of nodes, was "
+        f"{sampling['integration_error']:.2g}, against a limit of {MAX_ERROR:g}."
+    ]
+
+
+def _describe_parameter_tests(result: AnalysisResult) -> list[str]:
+    if "parameter_effects" not in result.tables:
+        return []
+    sentences = [
+        "The Bayes factor of each test of a parameter was the ratio of the marginal likelihoods of the full model and "
+        "of the model in which only the tested coefficients were fixed at their prior means."
+    ]
+    if result.model.dataset.levels:
+        sentences.append(
+            "These Bayes factors and the effects’ intervals were corrected for the dependence between a participant’s "
+            "levels, with a cluster-robust design effect."
+        )
+    return sentences
 
 
 def _describe_bayes_factors(result: AnalysisResult) -> list[str]:

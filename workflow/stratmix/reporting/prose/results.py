@@ -1,11 +1,11 @@
 """The summary of an analysis, and its results paragraph."""
 
 import math
-from collections import Counter
 
 import polars as pl
 
 from stratmix.analysis.exceedance import Exceedance
+from stratmix.analysis.plot_data.parameters import has_only_parameters
 from stratmix.analysis.result import AnalysisResult, Finding
 from stratmix.config.analysis import CONTAMINANT
 from stratmix.formatting import (
@@ -18,7 +18,8 @@ from stratmix.formatting import (
 )
 from stratmix.model.membership.regression import RegressionMembership
 from stratmix.reporting.inputs import AnalysisOutputs
-from stratmix.reporting.prose.verdicts import Row, describe_effects, describe_test
+from stratmix.reporting.prose.parameters import contrast_strategy_and_use, describe_parameters
+from stratmix.reporting.prose.verdicts import Row, count_verdicts, describe_effects, describe_test
 
 MAX_SUMMARY_TESTS = 2
 MAX_PAPER_TESTS = 10
@@ -40,10 +41,14 @@ def summarise_findings(analysis: AnalysisOutputs) -> list[str]:
     if not (analysis.featured and (result := analysis.featured.result)):
         return [f"{analysis.describe_missing_results()}, so there are no results."]
     sentences = _describe_preconditions(analysis)
+    if has_only_parameters(result.model):
+        return sentences + describe_parameters(result)
+    sentences += contrast_strategy_and_use(result, "is")
     if "effects" in result.tables:
-        sentences += describe_effects(_list_effects(result))
+        sentences += describe_effects(_list_effects(result), has_parameters=result.model.spec.has_parameters)
     else:
         sentences += _summarise_tests(result)
+    sentences += describe_parameters(result)
     if len(result.model.dataset.conditions) == 1:
         shares = _format_shares(*_sort_shares(result).values())
         sentences.append(f"The shares, with 95% intervals, are {shares}.")
@@ -57,11 +62,25 @@ def describe_results(analysis: AnalysisOutputs) -> str:
     assert analysis.featured
     assert analysis.featured.result
     result = analysis.featured.result
-    dataset = result.model.dataset
-    sentences = [SIMULATED_SENTENCE] if dataset.simulated else []
+    sentences = [SIMULATED_SENTENCE] if result.model.dataset.simulated else []
     sentences += _describe_preconditions(analysis)
+    if has_only_parameters(result.model):
+        sentences += [*describe_parameters(result, for_paper=True), *_describe_contaminants(result)]
+    else:
+        sentences += [*contrast_strategy_and_use(result, "was"), *_describe_shares(result)]
+        sentences += describe_parameters(result, for_paper=True)
+        sentences += [*_describe_transitions(result), *_describe_outcomes(result, "was"), _describe_certainty(result)]
+    if limits := [each.text for each in list_findings(analysis) if each.limits_claims and not each.is_leading]:
+        sentences += ["These conclusions are limited as follows.", *limits]
+    return " ".join(sentences)
+
+
+def _describe_shares(result: AnalysisResult) -> list[str]:
+    """Return the results paragraph's sentences on the shares and their tests."""
+    dataset, sentences = result.model.dataset, []
     if "effects" in result.tables:
-        sentences += [*describe_effects(_list_effects(result), for_paper=True), *_describe_log_odds(result)]
+        sentences += describe_effects(_list_effects(result), True, result.model.spec.has_parameters)
+        sentences += _describe_log_odds(result)
     if len(dataset.conditions) <= MAX_LISTED_CONDITIONS:
         sentences.append("The posterior median shares, with 95% highest density intervals (HDIs), were as follows.")
         sentences += _list_shares(result)
@@ -73,10 +92,7 @@ def describe_results(analysis: AnalysisOutputs) -> str:
     sentences += [describe_test(row, result.model.spec, len(dataset.conditions) > 1, True) for row in selected]
     if len(selected) < len(tests):
         sentences.append(f"The table of Bayes factors has all {len(tests)} tests.")
-    sentences += [*_describe_transitions(result), *_describe_outcomes(result, "was"), _describe_certainty(result)]
-    if limits := [each.text for each in list_findings(analysis) if each.limits_claims and not each.is_leading]:
-        sentences += ["These conclusions are limited as follows.", *limits]
-    return " ".join(sentences)
+    return sentences
 
 
 def _describe_preconditions(analysis: AnalysisOutputs) -> list[str]:
@@ -114,17 +130,7 @@ def _summarise_tests(result: AnalysisResult) -> list[str]:
     selected = _select_tests(tests, MAX_SUMMARY_TESTS if len(contrasts) <= MAX_SUMMARY_TESTS else 1)
     sentences = [describe_test(row, result.model.spec, len(result.model.dataset.conditions) > 1) for row in selected]
     if len(selected) < len(tests):
-        counts = Counter(None if is_evidence_unknown(row) else judge_evidence(row) for row in contrasts)
-        labels = {
-            1: "for a difference (BF₁₀ ≥ 3) in",
-            -1: "against one (BF₀₁ ≥ 3) in",
-            0: "inconclusive in",
-            None: "not computed in",
-        }
-        if not counts[1]:
-            labels[-1] = "against a difference (BF₀₁ ≥ 3) in"
-        parts = (f"{label} {counts[verdict]}" for verdict, label in labels.items() if counts[verdict])
-        sentences.append(f"Of the {len(contrasts)} contrasts tested, the evidence is {format_list(parts)}.")
+        sentences.append(f"Of the {len(contrasts)} contrasts tested, the evidence is {count_verdicts(contrasts)}.")
     return sentences
 
 
@@ -186,7 +192,10 @@ def _describe_contaminants(result: AnalysisResult) -> list[str]:
     rates = result.tables["shares"].filter(pl.col("class") == CONTAMINANT)["median"].to_list()
     extent = " to ".join(dict.fromkeys(f"{rate:.0%}" for rate in (min(rates), max(rates))))
     scope = " each condition’s" if len(rates) > 1 else " the"
-    return [f"The shares exclude contaminants, who followed no strategy: an estimated {extent} of{scope} participants."]
+    subject = "estimates" if has_only_parameters(result.model) else "shares"
+    return [
+        f"The {subject} exclude contaminants, who followed no strategy: an estimated {extent} of{scope} participants."
+    ]
 
 
 def _describe_log_odds(result: AnalysisResult) -> list[str]:

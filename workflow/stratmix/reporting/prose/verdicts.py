@@ -1,5 +1,6 @@
 """Sentences that claim what a Bayes factor shows, and no more."""
 
+from collections import Counter
 from typing import Any
 
 from stratmix.config.analysis import AnalysisSpec
@@ -45,20 +46,50 @@ def describe_test(row: Row, spec: AnalysisSpec, has_conditions: bool, for_paper:
     return f"There {verb} {grade} evidence that {_state_hypothesis(row, spec, has_conditions, log10 > 0)}{detail}."
 
 
-def describe_effects(rows: list[Row], for_paper: bool = False) -> list[str]:
-    """Return a sentence each on the rows of effects.csv: for an effect, against one, inconclusive and unknown."""
+def describe_verdict(row: Row, claim: str, verb: str) -> str:
+    """Return a sentence, without its full stop, on the `claim` that a test favours, or else on its alternative."""
+    if (log10 := row["log10_bf10"]) is None:
+        return f"The evidence that {claim} could not be computed"
+    if not judge_evidence(row):
+        return f"It {verb} unclear whether {claim} ({format_bayes_factor(log10)})"
+    return f"There {verb} {grade_evidence(log10)} evidence that {claim} ({format_bayes_factor(log10)})"
+
+
+def count_verdicts(rows: list[Row]) -> str:
+    """Return the number of `rows` with each verdict, as a phrase that follows "the evidence is"."""
+    counts = Counter(None if is_evidence_unknown(row) else judge_evidence(row) for row in rows)
+    labels = {
+        1: "for a difference (BF₁₀ ≥ 3) in",
+        -1: "against one (BF₀₁ ≥ 3) in" if counts[1] else "against a difference (BF₀₁ ≥ 3) in",
+        0: "inconclusive in",
+        None: "not computed in",
+    }
+    return format_list(f"{label} {counts[verdict]}" for verdict, label in labels.items() if counts[verdict])
+
+
+def format_term(term: str) -> str:
+    """Return the name of a formula's term in a sentence."""
+    return f"the {term.replace(':', ' × ')} interaction" if ":" in term else term
+
+
+def describe_effects(rows: list[Row], for_paper: bool = False, has_parameters: bool = False) -> list[str]:
+    """Return a sentence each on the rows of effects.csv: for an effect, against one, inconclusive and unknown.
+
+    If the model `has_parameters`, which the terms may also change, every sentence names class membership.
+    """
     verb = "was" if for_paper else "is"
+    scope = " on class membership" if has_parameters else ""
     starts = {
         1: f"There {verb} evidence that class membership depends on",
-        -1: f"There {verb} evidence against an effect of",
-        0: f"The evidence {verb} inconclusive for",
+        -1: f"There {verb} evidence against an effect{scope} of",
+        0: f"The evidence{scope} {verb} inconclusive for",
     }
     sentences, known = [], [row for row in rows if not is_evidence_unknown(row)]
     for verdict, start in starts.items():
         if terms := [_format_effect(row) for row in known if judge_evidence(row) == verdict]:
             sentences.append(f"{start} {format_list(terms)}.")
     if terms := [row["label"] for row in rows if is_evidence_unknown(row)]:
-        sentences.append(f"The evidence could not be computed for {format_list(terms)}.")
+        sentences.append(f"The evidence{scope} could not be computed for {format_list(terms)}.")
     return sentences
 
 

@@ -6,9 +6,10 @@ import polars as pl
 
 from stratmix.analysis.result import AnalysisResult
 from stratmix.reporting.outputs import CLEANING_TABLE
-from stratmix.reporting.tables import bayes_factors, checks, estimates, membership, sample
+from stratmix.reporting.tables import bayes_factors, checks, estimates, membership, parameters, sample
 from stratmix.reporting.tables.comparison import build_comparison_tables
 from stratmix.reporting.tables.estimates import build_classification_table
+from stratmix.reporting.tables.parameters import build_population_table
 from stratmix.reporting.tables.sample import build_cleaning_table
 from stratmix.reporting.tables.studies import build_calibration_tables, build_planning_table, build_recovery_tables
 from stratmix.reporting.tables.table import Table
@@ -22,6 +23,7 @@ __all__ = [
     "build_model_table",
     "build_model_tables",
     "build_planning_table",
+    "build_population_table",
     "build_recovery_tables",
 ]
 
@@ -45,8 +47,8 @@ BUILDERS: dict[str, Callable[[pl.DataFrame, AnalysisResult], Table]] = {
     "log_odds": membership.build_log_odds_table,
     "transitions": membership.build_transitions_table,
     "outcomes": membership.build_outcomes_table,
-    "parameter_effects": lambda frame, _: Table("Effects on the parameters", [], "", frame),
-    "parameter_sensitivity": lambda frame, _: Table("Sensitivity", [], "", frame),
+    "parameter_effects": parameters.build_effects_table,
+    "parameter_sensitivity": parameters.build_sensitivity_table,
     "participant_parameters": lambda frame, _: Table("Each participant's parameters", [], "", frame),
     "trial_values": lambda frame, _: Table("Each trial's states and predictions", [], "", frame),
 }

@@ -6,6 +6,11 @@ from stratmix.analysis.result import AnalysisResult
 from stratmix.formatting import format_fixed, format_number, format_range
 from stratmix.reporting.tables.table import Table
 
+ONE_STEP_NOTE = (
+    "The replicates are one step ahead: each trial is simulated from the participant’s own posterior and the observed "
+    "trials before it."
+)
+
 
 def build_checks_table(frame: pl.DataFrame, result: AnalysisResult) -> Table:
     shown = [
@@ -20,6 +25,8 @@ def build_checks_table(frame: pl.DataFrame, result: AnalysisResult) -> Table:
         for row in frame.to_dicts()
     ]
     note = "The tail probability is the smaller tail, over studies simulated from the fit."
+    if result.model.family.has_fitted_replicates:
+        note += f" {ONE_STEP_NOTE}"
     return Table("Posterior predictive checks", shown, note, frame)
 
 

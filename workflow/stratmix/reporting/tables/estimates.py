@@ -2,9 +2,11 @@
 
 import polars as pl
 
+from stratmix.analysis.plot_data.parameters import get_population, has_only_parameters
 from stratmix.analysis.result import AnalysisResult
 from stratmix.config.analysis import CONTAMINANT
 from stratmix.formatting import format_count, format_fixed, format_hdi, format_number, format_range
+from stratmix.reporting.tables.parameters import LEVELS_NOTE
 from stratmix.reporting.tables.table import Table
 
 MIN_SHOWN_CLASS_PROBABILITY = 0.1
@@ -53,6 +55,7 @@ def build_parameters_table(frame: pl.DataFrame, result: AnalysisResult) -> Table
             "R-hat": format_fixed(row["r_hat"]),
         }
         for row in frame.to_dicts()
+        if not (has_only_parameters(result.model) and row["parameter"].startswith("share["))
     ]
     sampling = result.fit.sampling
     if sampling["method"] == "nuts":
@@ -66,6 +69,10 @@ def build_parameters_table(frame: pl.DataFrame, result: AnalysisResult) -> Table
             f"compares {sampling['chains']} batches from one proposal: it shows uneven weights, but not a missed mode."
         )
     notes = [note, *(text for name, text in PARAMETER_NOTES.items() if name in result.fit.posterior)]
+    if get_population(result.model):
+        notes.append("center, effect and spread are on the link scale, and median is on the parameter's own scale.")
+        if result.model.dataset.levels:
+            notes.append(LEVELS_NOTE)
     return Table("Parameters", shown, " ".join(notes), frame)
 
 
