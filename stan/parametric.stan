@@ -19,6 +19,7 @@ data {
   int n_node_values;
   array[n_node_values] int node_value;
   real node_step;
+  vector[n_unit_parameters] bandwidth;                          // 0, except to smooth the density for a search
 }
 transformed data {
   // The normal log density is linear in each parameter and its square.
@@ -46,8 +47,8 @@ transformed parameters {
 #include shared/outputs.stan
   {
 #include shared/values.stan
-    vector[n_unit_parameters] spread = value[spread_index] ./ prior_sd;
-    vector[n_unit_parameters] precision = inv_square(spread), log_normaliser = log(spread) + 0.5 * log(2 * pi());
+    vector[n_unit_parameters] precision = square(prior_sd) ./ (square(value[spread_index]) + square(bandwidth));
+    vector[n_unit_parameters] log_normaliser = 0.5 * log(2 * pi() / precision);
     matrix[n_unit_parameters, n_effect_rows] location = rep_matrix(value[center_index] - prior_mean, n_effect_rows);
     if (n_effect_columns) {
       location += to_matrix(value[effect_index], n_unit_parameters, n_effect_columns) * effect_design;

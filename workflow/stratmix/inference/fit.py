@@ -90,6 +90,7 @@ def _fit_with_settings(
     density = PosteriorDensity.from_model(program, model)
     if model.parametric_family:
         density = density.adapt_nodes(model.space.sample_prior(rng, (PRIOR_DRAW_COUNT,)), rng)
+        density = replace(density, is_smoothed=True)
     search = find_posterior_modes(density, rng, options.search)
     density, modes = search.density, select_major_modes(search.modes)
     attempt_count, sampler_types = 0, SAMPLERS[settings.method]

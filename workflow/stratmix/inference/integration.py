@@ -6,6 +6,7 @@ The error is the SD, over the posterior, of the error in the log density. A cons
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from stratmix.inference.components import compute_component_weights
 from stratmix.inference.density import PosteriorDensity
@@ -20,7 +21,7 @@ CHEAP_BLOCK_COUNT, MAX_TOTAL_BLOCK_COUNT = 1000, 4000
 """Beyond the first total, nodes are added only to stay well below `MAX_ERROR`. Beyond the second, none are."""
 MAX_GROWTH = 4
 MAX_REFINEMENTS = 6
-POINT_COUNT = 100
+POINT_COUNT, ADAPTATION_DRAW_COUNT = 100, 400
 MAX_MODE_MOVE = 1
 """A mean squared distance in posterior SDs, within which the nodes still suit a mode that has moved."""
 
@@ -62,7 +63,7 @@ def _add_nodes(nodes: Nodes, error: IntegrationError) -> Nodes | None:
 
 def improve_nodes(density: PosteriorDensity, draws: np.ndarray, rng: np.random.Generator) -> PosteriorDensity:
     """Return the density with nodes that are adapted to the (count, dimension) `draws`, and numerous enough there."""
-    values = density.space.constrain(draws[select_evenly(len(draws), 4 * POINT_COUNT)])
+    values = density.space.constrain(draws[select_evenly(len(draws), ADAPTATION_DRAW_COUNT)])
     density = density.adapt_nodes(values, rng)
     for _ in range(MAX_REFINEMENTS):
         assert density.nodes
@@ -76,12 +77,17 @@ def improve_nodes(density: PosteriorDensity, draws: np.ndarray, rng: np.random.G
 def adapt_nodes_to_modes(
     density: PosteriorDensity, modes: list[Mode], rng: np.random.Generator
 ) -> tuple[PosteriorDensity, list[Mode]]:
-    """Return the density with nodes that suit the posterior, and its modes, which move with the nodes."""
+    """Return the exact density with nodes that suit the posterior, and its modes, from those of a smoothed one."""
     for _ in range(MAX_REFINEMENTS):
         major = select_major_modes(modes)
-        draws = np.concatenate([rng.multivariate_normal(mode.point, mode.covariance, POINT_COUNT) for mode in major])
-        density = improve_nodes(density, draws, rng)
+        density = density.adapt_nodes(density.space.constrain(_sample_modes(major, rng)), rng)
         modes = refine_modes(density, np.array([mode.point for mode in major])) or modes
         if min(mode.compute_squared_distance(modes[0].point) for mode in major) < MAX_MODE_MOVE * density.dimension:
             break
-    return density, modes
+    return improve_nodes(replace(density, is_smoothed=False), _sample_modes(modes, rng), rng), modes
+
+
+def _sample_modes(modes: list[Mode], rng: np.random.Generator) -> np.ndarray:
+    """Return draws from the Laplace approximations."""
+    counts = rng.multinomial(ADAPTATION_DRAW_COUNT, softmax([mode.log_mass for mode in modes]))
+    return np.concatenate([rng.multivariate_normal(m.point, m.covariance, n) for m, n in zip(modes, counts, strict=True)])

@@ -18,6 +18,8 @@ from stratmix.inference.node_proposal import (
 from stratmix.model.families.parametric.family import ParametricFamily
 from stratmix.model.parameters import Values
 
+BANDWIDTH_FRACTION = 0.5
+"""Of the posterior SD of a typical unit, whose likelihood this makes about 12% wider."""
 NODE_STEP = 1e-4
 """What log weights and standardised parameters are rounded to for Stan. The likelihood saw the exact parameters."""
 MAX_NODE_VALUE = 2e9
@@ -74,6 +76,15 @@ class Nodes:
     def replicate(self) -> Self:
         """Independent nodes from the same proposals."""
         return replace(self, seed=self.seed + 1)
+
+    @property
+    def bandwidth(self) -> np.ndarray:
+        """For each unit parameter, the SD of a kernel that smooths over the gaps between the nodes."""
+        population = self.family.population
+        widths = np.full(len(population.unit_parameters), np.inf)
+        for k, proposal in self.proposals.items():
+            np.minimum.at(widths, population.class_parameters[k], np.median(np.linalg.norm(proposal.root, axis=2), 0))
+        return BANDWIDTH_FRACTION * widths
 
     @property
     def block_counts(self) -> np.ndarray:
