@@ -3,6 +3,16 @@
 // Parameters are standardised by the prior of their center.
 functions {
 #include shared/functions.stan
+
+  /**
+   * Return log_sum_exp(log_weight + coefficient * features), from the log of the first element's softmax.
+   *
+   * The density has an analytic gradient, which costs a quarter as much as recording one for each node.
+   */
+  real sum_weighted_nodes(data vector log_weight, row_vector coefficient, data matrix features) {
+    return log_weight[1] + coefficient * col(features, 1)
+           - categorical_logit_glm_lpmf(1 | coefficient, log_weight, features);
+  }
 }
 data {
 #include shared/data.stan
@@ -15,7 +25,7 @@ data {
   array[n_classes * max_dimension] int class_parameter;         // each class's parameters, padded to `max_dimension`
   array[n_components] int component_row;                        // its row of the design
   // For each node of each component: the log weight, and then the parameters. Integers are faster to read.
-  array[n_components] int node_count;                           // 0 for a class without formulas
+  array[n_components] int node_count;                           // 0 for a class without parameters
   int n_node_values;
   array[n_node_values] int node_value;
   real node_step;
@@ -23,7 +33,8 @@ data {
 }
 transformed data {
   // The normal log density is linear in each parameter and its square.
-  matrix[sum(node_count), 2 * max_dimension + 1] features;
+  matrix[2 * max_dimension, sum(node_count)] features;
+  vector[sum(node_count)] log_weight;
   array[n_components] int first_node;
   {
     int node = 0, position = 0;
@@ -32,11 +43,11 @@ transformed data {
       for (n in 1 : node_count[c]) {
         node += 1;
         position += 1;
-        features[node, 1] = node_step * node_value[position];
+        log_weight[node] = node_step * node_value[position];
         for (i in 1 : class_dimension[component_class[c]]) {
           position += 1;
-          features[node, 2 * i] = node_step * node_value[position];
-          features[node, 2 * i + 1] = square(features[node, 2 * i]);
+          features[2 * i - 1, node] = node_step * node_value[position];
+          features[2 * i, node] = square(features[2 * i - 1, node]);
         }
       }
     }
@@ -48,26 +59,30 @@ transformed parameters {
   {
 #include shared/values.stan
     vector[n_unit_parameters] precision = square(prior_sd) ./ (square(value[spread_index]) + square(bandwidth));
-    vector[n_unit_parameters] log_normaliser = 0.5 * log(2 * pi() / precision);
     matrix[n_unit_parameters, n_effect_rows] location = rep_matrix(value[center_index] - prior_mean, n_effect_rows);
     if (n_effect_columns) {
       location += to_matrix(value[effect_index], n_unit_parameters, n_effect_columns) * effect_design;
     }
     location = diag_pre_multiply(inv(prior_sd), location);
+    // The terms of the normal log density.
+    vector[n_unit_parameters] quadratic = -0.5 * precision;
+    matrix[n_unit_parameters, n_effect_rows] linear = diag_pre_multiply(precision, location);
+    matrix[n_unit_parameters, n_effect_rows] constant = 0.5 * (rep_matrix(log(precision / (2 * pi())), n_effect_rows)
+                                                               - location .* linear);
 
     vector[n_components] component_log_likelihood = log_offset;
     for (c in 1 : n_components) {
       if (node_count[c]) {
-        int k = component_class[c], width = 2 * class_dimension[k] + 1;
-        vector[width] coefficient;
-        coefficient[1] = 1;
+        int k = component_class[c], width = 2 * class_dimension[k];
+        row_vector[width] coefficient;
         for (i in 1 : class_dimension[k]) {
           int p = class_parameter[(k - 1) * max_dimension + i];
-          coefficient[2 * i] = location[p, component_row[c]] * precision[p];
-          coefficient[2 * i + 1] = -0.5 * precision[p];
-          component_log_likelihood[c] -= 0.5 * location[p, component_row[c]] * coefficient[2 * i] + log_normaliser[p];
+          coefficient[2 * i - 1] = linear[p, component_row[c]];
+          coefficient[2 * i] = quadratic[p];
+          component_log_likelihood[c] += constant[p, component_row[c]];
         }
-        component_log_likelihood[c] += log_sum_exp(block(features, first_node[c], 1, node_count[c], width) * coefficient);
+        component_log_likelihood[c] += sum_weighted_nodes(segment(log_weight, first_node[c], node_count[c]), coefficient,
+                                                          block(features, 1, first_node[c], width, node_count[c]));
       }
     }
 #include shared/mixture.stan

@@ -8,7 +8,7 @@ import numpy as np
 from stratmix.config.analysis import SamplerSettings
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.diagnostics import list_convergence_problems, summarise_parameters
-from stratmix.inference.integration import MAX_ERROR, improve_nodes, measure_error
+from stratmix.inference.integration import improve_nodes, measure_error
 from stratmix.inference.label_switching import detect_label_switching
 from stratmix.inference.laplace import select_major_modes
 from stratmix.inference.modes import PosteriorModes, find_posterior_modes
@@ -137,12 +137,13 @@ def _check_integration(
 ) -> tuple[Fit, PosteriorDensity]:
     """Return the fit with its integration error and, if that is too large, a problem and a density with new nodes."""
     assert density.nodes
-    error, node_count = measure_error(density, draws).total, BLOCK_SIZE * int(density.nodes.block_counts.sum())
-    fit = replace(fit, sampling=fit.sampling | {"integration_error": error, "nodes": node_count})
-    if error <= MAX_ERROR:
+    result = measure_error(density, draws, fit.sample_stats["lp"].ravel())
+    sampling = {"integration_error": result.error, "integration_shift": result.shift}
+    fit = replace(fit, sampling=fit.sampling | sampling | {"nodes": BLOCK_SIZE * int(density.nodes.block_counts.sum())})
+    if result.excess <= 1:
         return fit, density
-    problem = f"the error of the integrals over the participants' parameters is {error:.2g}, above {MAX_ERROR}"
-    return replace(fit, problems=[problem, *fit.problems]), improve_nodes(density, draws, rng)
+    improved = improve_nodes(density, draws, rng, result.error / result.excess / 2)
+    return replace(fit, problems=[result.describe(), *fit.problems]), improved
 
 
 def _build_fit(model: MixtureModel, search: PosteriorModes, chains: Chains, threshold_factor: float) -> Fit:

@@ -12,65 +12,83 @@ from stratmix.inference.components import compute_component_weights
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.laplace import Mode, refine_modes, select_major_modes
 from stratmix.inference.node_proposal import MAX_BLOCK_COUNT
-from stratmix.inference.nodes import Nodes
 from stratmix.inference.result import select_evenly
 
-INTENDED_ERROR, MAX_ERROR = 0.1, 0.3
-"""No posterior mean can move by more than about this many posterior SDs, and most move far less."""
-CHEAP_BLOCK_COUNT, MAX_TOTAL_BLOCK_COUNT = 1000, 4000
-"""Beyond the first total, nodes are added only to stay well below `MAX_ERROR`. Beyond the second, none are."""
+MAX_ERROR, MAX_SHIFT = 1, 0.2
+"""The limits on the error, and on how far it moves any posterior mean, in posterior SDs."""
+INTENDED_ERROR, SUFFICIENT_ERROR = 0.1, 0.6
+"""What the nodes aim at while they are cheap, and then. An error that needs many nodes is rough, and moves little."""
+CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT = 800, 2
+MAX_COST_FACTOR = 8
+"""No nodes are added beyond this multiple of the cheap number."""
 MAX_GROWTH = 4
 MAX_REFINEMENTS = 6
-POINT_COUNT, ADAPTATION_DRAW_COUNT = 100, 400
-MAX_MODE_MOVE = 1
-"""A mean squared distance in posterior SDs, within which the nodes still suit a mode that has moved."""
+ALLOCATION_DRAW_COUNT, ADAPTATION_DRAW_COUNT, CHECK_DRAW_COUNT = 100, 400, 1000
 
 
 @dataclass(frozen=True)
 class IntegrationError:
-    total: float
-    by_component: np.ndarray
-    """Each of the family's components' part of the squared error, if their errors are independent."""
+    error: float
+    shift: float
+    """See `MAX_SHIFT`."""
+
+    @property
+    def excess(self) -> float:
+        """The factor by which it is above its limits."""
+        return max(self.error / MAX_ERROR, self.shift / MAX_SHIFT)
+
+    def describe(self) -> str:
+        return (
+            f"the integrals over the participants' parameters have an error of {self.error:.2g} in the log density "
+            f"(the limit is {MAX_ERROR}), which moves a mean by {self.shift:.2g} posterior SDs (the limit is {MAX_SHIFT})"
+        )
 
 
-def measure_error(density: PosteriorDensity, draws: np.ndarray) -> IntegrationError:
-    """Compare the density with that of independent nodes, at some of the (count, dimension) `draws`."""
+def replace_nodes(density: PosteriorDensity) -> PosteriorDensity:
+    """Return the density with independent nodes from the same proposals."""
     assert density.nodes
-    points, other = draws[select_evenly(len(draws), POINT_COUNT)], replace(density, nodes=density.nodes.replicate)
-    first, second = (compute_component_weights(each, points) for each in (density, other))
+    return replace(density, nodes=density.nodes.replicate)
+
+
+def measure_error(density: PosteriorDensity, draws: np.ndarray, log_density: np.ndarray) -> IntegrationError:
+    """Compare the `log_density` at the posterior's (count, dimension) `draws` with that of independent nodes."""
+    chosen = select_evenly(len(draws), CHECK_DRAW_COUNT)
+    points, other = draws[chosen], replace_nodes(density).compute_log_density(draws[chosen])
+    error = (other - log_density[chosen]) / np.sqrt(2)  # Both sets contribute to the difference.
+    covariance = (error - error.mean()) @ points / len(points)
+    return IntegrationError(float(error.std()), float(np.abs(covariance / points.std(axis=0)).max()))
+
+
+def _estimate_component_variances(density: PosteriorDensity, draws: np.ndarray) -> np.ndarray:
+    """Return each of the family's components' part of the squared error."""
+    points = draws[select_evenly(len(draws), ALLOCATION_DRAW_COUNT)]
+    first, second = (compute_component_weights(each, points) for each in (density, replace_nodes(density)))
     # The change in a unit's log likelihood if only this component had the other nodes.
     difference = second.outputs.component_log_likelihood - first.outputs.component_log_likelihood
-    probability = first.joint_probability.clip(0, 1 - 1e-15)
-    with np.errstate(divide="ignore"):
-        change = np.logaddexp(np.log1p(-probability), np.log(probability) + difference)
-    by_component = change.var(axis=0) / 2
-    # One pair of sets gives a noisy total, so it is averaged with the sum of many independent parts.
-    return IntegrationError(float(np.sqrt((change.sum(axis=1).var() / 2 + by_component.sum()) / 2)), by_component)
+    probability = first.joint_probability.clip(1e-300, 1 - 1e-15)
+    return np.logaddexp(np.log1p(-probability), np.log(probability) + difference).var(axis=0) / 2
 
 
-def _add_nodes(nodes: Nodes, error: IntegrationError) -> Nodes | None:
-    """Return more nodes where they reduce the error most, or None if they are not needed or cost too much."""
-    counts = nodes.block_counts
-    intended = INTENDED_ERROR if counts.sum() < CHEAP_BLOCK_COUNT else 0.6 * MAX_ERROR
-    if error.total <= intended or counts.sum() > max(MAX_TOTAL_BLOCK_COUNT, 8 * np.count_nonzero(counts)):
-        return None
-    # A variance that falls as 1 / count is least, for a given total, with counts in proportion to these.
-    sizes = np.sqrt(error.by_component * counts)
-    needed = sizes * sizes.sum() / error.by_component.sum() * min((error.total / intended) ** 2, MAX_GROWTH)
-    larger = np.clip(2 ** np.ceil(np.log2(np.maximum(needed, 1))), counts, MAX_BLOCK_COUNT).astype(int) * (counts > 0)
-    return nodes.with_block_counts(larger) if (larger > counts).any() else None
+def improve_nodes(
+    density: PosteriorDensity, draws: np.ndarray, rng: np.random.Generator, max_error: float = SUFFICIENT_ERROR
+) -> PosteriorDensity:
+    """Return the density with nodes that are adapted to the (count, dimension) `draws`, and numerous enough there.
 
-
-def improve_nodes(density: PosteriorDensity, draws: np.ndarray, rng: np.random.Generator) -> PosteriorDensity:
-    """Return the density with nodes that are adapted to the (count, dimension) `draws`, and numerous enough there."""
-    values = density.space.constrain(draws[select_evenly(len(draws), ADAPTATION_DRAW_COUNT)])
-    density = density.adapt_nodes(values, rng)
+    Nodes are added until their error is below `max_error`, and further while they are cheap.
+    """
+    density = density.adapt_nodes(density.space.constrain(draws[select_evenly(len(draws), ADAPTATION_DRAW_COUNT)]), rng)
     for _ in range(MAX_REFINEMENTS):
         assert density.nodes
-        error = measure_error(density, draws)
-        if not (nodes := _add_nodes(density.nodes, error)):
+        counts, variances = density.nodes.block_counts, _estimate_component_variances(density, draws)
+        cheap_count = max(CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT * np.count_nonzero(counts))
+        intended = min(INTENDED_ERROR, max_error) if counts.sum() < cheap_count else max_error
+        if variances.sum() <= intended**2 or counts.sum() > MAX_COST_FACTOR * cheap_count:
             break
-        density = replace(density, nodes=nodes)
+        # A variance that falls as 1 / count is least, for a given total, with counts in proportion to these.
+        sizes = np.sqrt(variances * counts)
+        needed = sizes * sizes.sum() / max(intended**2, variances.sum() / MAX_GROWTH)
+        larger = np.clip(2 ** np.ceil(np.log2(np.maximum(needed, 1))).astype(int), counts, MAX_BLOCK_COUNT)
+        density = replace(density, nodes=density.nodes.with_block_counts(larger))
     return density
 
 
@@ -82,7 +100,8 @@ def adapt_nodes_to_modes(
         major = select_major_modes(modes)
         density = density.adapt_nodes(density.space.constrain(_sample_modes(major, rng)), rng)
         modes = refine_modes(density, np.array([mode.point for mode in major])) or modes
-        if min(mode.compute_squared_distance(modes[0].point) for mode in major) < MAX_MODE_MOVE * density.dimension:
+        # The nodes suit a mode that is as near as a typical draw.
+        if min(mode.compute_squared_distance(modes[0].point) for mode in major) < density.dimension:
             break
     return improve_nodes(replace(density, is_smoothed=False), _sample_modes(modes, rng), rng), modes
 
@@ -90,4 +109,5 @@ def adapt_nodes_to_modes(
 def _sample_modes(modes: list[Mode], rng: np.random.Generator) -> np.ndarray:
     """Return draws from the Laplace approximations."""
     counts = rng.multinomial(ADAPTATION_DRAW_COUNT, softmax([mode.log_mass for mode in modes]))
-    return np.concatenate([rng.multivariate_normal(m.point, m.covariance, n) for m, n in zip(modes, counts, strict=True)])
+    parts = [rng.multivariate_normal(mode.point, mode.covariance, n) for mode, n in zip(modes, counts, strict=True)]
+    return np.concatenate(parts)

@@ -46,7 +46,7 @@ class Fit:
     """How the draws were made. Always `method` (`importance` or `nuts`), `chains`, `draws`, `attempts`,
     `searches`, `modes` and `used_fallback`; for NUTS `warmup` and `divergences`; for importance sampling
     `proposals`, `efficiency` and `pareto_k`; a description of any `label_switching`; and with participant-level
-    parameters, `nodes` and `integration_error`."""
+    parameters, `nodes`, `integration_error` and `integration_shift`."""
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)
     """ArviZ's name -> (chains, draws)."""
     class_counts: np.ndarray = field(default_factory=lambda: np.empty(0))

@@ -19,7 +19,7 @@ from stratmix.inference.importance import (
     explore_modes,
     improve_proposal,
 )
-from stratmix.inference.integration import MAX_ERROR, improve_nodes
+from stratmix.inference.integration import SUFFICIENT_ERROR, improve_nodes, replace_nodes
 from stratmix.inference.laplace import Mode, Target, refine_modes, select_major_modes
 from stratmix.inference.proposal import Proposal
 from stratmix.inference.pruning import CHECK_DRAW_COUNT, MAX_PRUNED_MASS, check_pruning
@@ -158,8 +158,8 @@ class PosteriorIntegrator:
         points = np.vstack([null_points, self.points[select_evenly(len(self.points), NODE_CHECK_COUNT)]])
         density = self.density.select_components()
         log_density = density.compute_log_density(points)
-        gain = replace(density, nodes=self.density.nodes.replicate).compute_log_density(points) - log_density
-        if is_poor := gain.std() > MAX_ERROR * np.sqrt(2):
+        gain = replace_nodes(density).compute_log_density(points) - log_density
+        if is_poor := gain.std() > SUFFICIENT_ERROR * np.sqrt(2):
             gain = improve_nodes(density, points, self.rng).compute_log_density(points) - log_density
         change = float(np.subtract(*logsumexp(gain.reshape(2, -1), axis=1)))
         # Two equally good sets of nodes are averaged.
