@@ -13,6 +13,7 @@ from stratmix.formatting import format_count
 from stratmix.inference.fit import MIN_SCORED_DRAWS, run_short_fit
 from stratmix.inference.result import Fit
 from stratmix.inference.stan import StanProgram
+from stratmix.model.families.parametric.population import UNIT_VALUES, Population
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import Values
 
@@ -69,6 +70,8 @@ def run_recovery_replicate(
     posterior_draw = _sample_posterior_draw(model, fit, rng) if fit else {}
     truth = design.sample_prior(rng) | posterior_draw
     classes = design.sample_classes(truth, rng)
+    if family := design.parametric_family:
+        truth[UNIT_VALUES] = family.population.sample_units(truth, rng, ())
     if model.family.has_responses:
         responses = design.family.simulate_responses(truth, classes, rng, model.family.resolution)
     else:
@@ -87,8 +90,33 @@ def run_recovery_replicate(
         for row in refit.parameter_summary
         if row["r_hat"] is not None  # A constant, such as the share of a single class, has none.
     ]
+    if family:
+        values += _list_unit_values(family.population, truth[UNIT_VALUES], classes, refit.scores.unit_summary)
     recovered_classes = refit.scores.class_probability.argmax(axis=1)
     return {"true_classes": classes.tolist(), "recovered_classes": recovered_classes.tolist(), "values": values}
+
+
+def _list_unit_values(
+    population: Population, linked: np.ndarray, classes: np.ndarray, summary: np.ndarray
+) -> list[dict[str, Any]]:
+    """Return each unit's true parameters beside their posterior medians, given its true class.
+
+    Args:
+        population: The simulated study's.
+        linked: (units, columns) true values on the link scale.
+        classes: Each unit's true class.
+        summary: `Scores.unit_summary`.
+    """
+    rows = []
+    for column, (class_index, index) in enumerate(population.columns):
+        parameter, is_member = population.unit_parameters[index], classes == class_index
+        true = parameter.invert_link(linked[is_member, column])
+        rows += [
+            {"level": PARTICIPANT, "parameter": parameter.label, "is_posterior_draw": False}
+            | dict(zip(("true", "estimate", "hdi_low", "hdi_high"), row, strict=True))
+            for row in np.column_stack([true, summary[is_member, column, :3]]).tolist()
+        ]
+    return rows
 
 
 def sample_class_members(class_probability: np.ndarray, classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -6,6 +6,7 @@ So the likelihood, in Stan, serves every hypothesis unchanged.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -79,6 +80,38 @@ class FixedCoefficients(Constraint):
 
     def reduce(self, points: np.ndarray) -> np.ndarray:
         return np.delete(points, self.coordinates, axis=1)
+
+
+@dataclass(frozen=True)
+class ProjectedCoefficients(Constraint):
+    """The coefficients at `coordinates` are 0, and the other coordinates follow by their regression on those.
+
+    The coefficients before the projection are auxiliary variables, Normal(`mean`, `root` @ `root`.T).
+    """
+
+    coordinates: np.ndarray
+    slopes: np.ndarray
+    """(coefficients, dimension)"""
+    mean: np.ndarray
+    root: np.ndarray
+
+    @classmethod
+    def from_draws(cls, points: np.ndarray, coordinates: np.ndarray, width: float) -> Self:
+        """Return the projection that suits posterior `points`. The auxiliary SDs are `width` times their own."""
+        covariance = np.cov(points.T)[coordinates]
+        own = covariance[:, coordinates]
+        mean, root = points[:, coordinates].mean(axis=0), width * np.linalg.cholesky(own)
+        return cls(coordinates, np.linalg.solve(own, covariance), mean, root)
+
+    def expand(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        standardised = np.linalg.solve(self.root, (points[:, self.coordinates] - self.mean).T).T
+        log_ratio = (
+            compute_normal_log_density(standardised) - np.log(np.diag(self.root)) - compute_normal_log_density(0.0)
+        )
+        return points - points[:, self.coordinates] @ self.slopes, log_ratio.sum(axis=1)
+
+    def reduce(self, points: np.ndarray) -> np.ndarray:
+        return points
 
 
 class MergedConditions(Constraint):

@@ -93,17 +93,19 @@ class PosteriorIntegrator:
         """The unconstrained density's largest mode."""
         return next(iter(refine_modes(self.density, self.fit.tuning["modes"][:1])), None)
 
-    def reweight_draws(self, constraint: Constraint) -> Integral | None:
-        """Return the integral with the posterior draws as proposals, or None if that is unreliable. It needs no fit."""
+    def reweight_draws(self, constraint: Constraint, max_count: int | None = None) -> Integral | None:
+        """Return the integral with at most `max_count` posterior draws as proposals, or None if that is unreliable."""
         target = ConstrainedTarget(self.density, constraint)
         pilot = select_evenly(len(self.points), PILOT_SIZE)
         log_weight = target.compute_log_density(self.points[pilot]) - self.log_density[pilot]
         if not WeightedSample(self.points[pilot], log_weight).efficiency >= MIN_PILOT_EFFICIENCY:
             return None
-        _, first, row = np.unique(self.points, True, True, axis=0)  # Resampling repeats draws.
-        log_weight = target.compute_log_density(self.points[first])[row] - self.log_density
-        integral = average_over_draws(constraint.expand(self.points)[0], log_weight)
-        return integral if _is_reliable(integral.sample) else None
+        chosen = select_evenly(len(self.points), max_count or len(self.points))
+        points = self.points[chosen]
+        _, first, row = np.unique(points, True, True, axis=0)  # Resampling repeats draws.
+        log_weight = target.compute_log_density(points[first])[row] - self.log_density[chosen]
+        integral = average_over_draws(constraint.expand(points)[0], log_weight)
+        return self._correct_for_nodes(integral) if _is_reliable(integral.sample) else None
 
     def _sample_target(
         self, target: Target, proposal: Proposal, max_error: float, attempt_count: int

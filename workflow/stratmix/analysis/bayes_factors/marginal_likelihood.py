@@ -7,7 +7,13 @@ from functools import cached_property, partial
 import numpy as np
 
 from stratmix.analysis.bayes_factors.bridge import bridge_to_null
-from stratmix.analysis.bayes_factors.constraints import FixedCoefficients, MergedConditions, ShareTilt, TiltedContrast
+from stratmix.analysis.bayes_factors.constraints import (
+    FixedCoefficients,
+    MergedConditions,
+    ProjectedCoefficients,
+    ShareTilt,
+    TiltedContrast,
+)
 from stratmix.analysis.bayes_factors.estimate import CONCENTRATIONS, LOG_10, BayesFactor, get_error_limit
 from stratmix.analysis.bayes_factors.exact import SharePrior
 from stratmix.analysis.bayes_factors.hypotheses import Hypothesis
@@ -23,6 +29,9 @@ MIN_SIDE_PROBABILITY = 0.2
 """Above this, the fraction of the draws on a side is precise enough."""
 REWEIGHTING_MARGIN = 0.5
 """Reweighted posterior draws can have a heavy tail that their error understates, so it needs a margin."""
+PROJECTED_DRAW_COUNT = 1200
+MAX_PROJECTED_LOG_BF = np.log(10)
+"""Beyond this, overlapping classes could explain the null in a way that no posterior draw shows."""
 SCALE_FACTORS = (0.5, 0.707, 1.414, 2)
 AUXILIARY_WIDTH = 0.8
 """The auxiliary distance's SD, as a fraction of the distance's own. Below 1, the weights have a light tail."""
@@ -54,7 +63,13 @@ class MarginalLikelihoodEstimator:
     def estimate_parameter_test(self, test: ParameterTest) -> BayesFactor | None:
         """Return the Bayes factor against the model without the test's coefficients, also at other prior SDs."""
         coordinates = test.select_coefficients(self.space.index) - ZERO_INDEX - 1
-        if not (null := self._fit_null(coordinates)):
+        # Most effects are near 0, where the posterior draws show the null without another fit.
+        projection = ProjectedCoefficients.from_draws(self.integrator.points, coordinates, AUXILIARY_WIDTH)
+        null = self.integrator.reweight_draws(projection, PROJECTED_DRAW_COUNT)
+        is_far = not null or (self.integrator.has_overlap and null.log_value < -MAX_PROJECTED_LOG_BF)
+        if not null or is_far or null.error > _get_max_error(null.log_value):
+            null = self._fit_null(coordinates) or null
+        if not null:
             return None
         sensitivity = {}
         for factor in SCALE_FACTORS:
