@@ -29,7 +29,7 @@ data {
   int n_node_values;
   array[n_node_values] int node_value;
   real node_step;
-  vector[n_unit_parameters] bandwidth;                          // 0, except to smooth the density for a search
+  vector[n_unit_parameters] bandwidth;                          // a soft floor of the spread: see inference/nodes.py
 }
 transformed data {
   // The normal log density is linear in each parameter and its square.
@@ -58,7 +58,7 @@ transformed parameters {
 #include shared/outputs.stan
   {
 #include shared/values.stan
-    vector[n_unit_parameters] precision = square(prior_sd) ./ (square(value[spread_index]) + square(bandwidth));
+    vector[n_unit_parameters] precision = square(prior_sd) ./ hypot(square(value[spread_index]), square(bandwidth));
     matrix[n_unit_parameters, n_effect_rows] location = rep_matrix(value[center_index] - prior_mean, n_effect_rows);
     if (n_effect_columns) {
       location += to_matrix(value[effect_index], n_unit_parameters, n_effect_columns) * effect_design;

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from stratmix.inference.nodes import Nodes
+from stratmix.inference.nodes import SAMPLING_SMOOTHING, Nodes
 from stratmix.inference.stan import StanProgram, encode_json
 from stratmix.model.mixture import MixtureModel
 from stratmix.model.parameters import ZERO_INDEX, Values
@@ -61,8 +61,7 @@ class PosteriorDensity:
     """Fewer components, which suffice to shape a proposal. None means `selected`."""
     nodes: Nodes | None = None
     """Where the family has participant-level parameters. The density needs them: see `adapt_nodes`."""
-    is_smoothed: bool = False
-    """Whether a kernel smooths the nodes, whose noise would otherwise give a search many false modes."""
+    smoothing: float = SAMPLING_SMOOTHING
 
     @classmethod
     def from_model(cls, program: StanProgram, model: MixtureModel) -> Self:
@@ -105,7 +104,7 @@ class PosteriorDensity:
         density = self.from_model(self.program, self.model.with_dataset(dataset.select_participants(rows)))
         if self.nodes and (family := density.model.parametric_family):
             units = np.flatnonzero(np.isin(dataset.unit_participant, rows))
-            return replace(density, nodes=self.nodes.select_units(family, units), is_smoothed=self.is_smoothed)
+            return replace(density, nodes=self.nodes.select_units(family, units), smoothing=self.smoothing)
         return density
 
     def adapt_nodes(self, values: Values, rng: np.random.Generator) -> Self:
@@ -156,7 +155,7 @@ class PosteriorDensity:
         if not self.nodes:
             return encode_json(data)
         node_data, node_json = self.nodes.build_stan_data(self.selected)
-        node_data["bandwidth"] = self.nodes.bandwidth * self.is_smoothed
+        node_data["bandwidth"] = self.smoothing * self.nodes.unit_sd
         return f'{encode_json(data | node_data)[:-1]},"node_value":{node_json}}}'
 
     def encode_data(

@@ -13,7 +13,7 @@ from stratmix.inference.label_switching import detect_label_switching
 from stratmix.inference.laplace import select_major_modes
 from stratmix.inference.modes import PosteriorModes, find_posterior_modes
 from stratmix.inference.node_proposal import BLOCK_SIZE
-from stratmix.inference.nodes import Nodes
+from stratmix.inference.nodes import SEARCH_SMOOTHING, Nodes
 from stratmix.inference.pruning import MAX_PRUNED_MASS, check_pruning
 from stratmix.inference.result import Fit, select_evenly
 from stratmix.inference.samplers import SAMPLERS, Chains
@@ -90,7 +90,7 @@ def _fit_with_settings(
     density = PosteriorDensity.from_model(program, model)
     if model.parametric_family:
         density = density.adapt_nodes(model.space.sample_prior(rng, (PRIOR_DRAW_COUNT,)), rng)
-        density = replace(density, is_smoothed=True)
+        density = replace(density, smoothing=SEARCH_SMOOTHING)
     search = find_posterior_modes(density, rng, options.search)
     density, modes = search.density, select_major_modes(search.modes)
     attempt_count, sampler_types = 0, SAMPLERS[settings.method]
@@ -142,7 +142,7 @@ def _check_integration(
     fit = replace(fit, sampling=fit.sampling | sampling | {"nodes": BLOCK_SIZE * int(density.nodes.block_counts.sum())})
     if result.excess <= 1:
         return fit, density
-    improved = improve_nodes(density, draws, rng, result.error / result.excess / 2)
+    improved = improve_nodes(density, draws, rng, result.error / result.excess / np.sqrt(2))
     return replace(fit, problems=[result.describe(), *fit.problems]), improved
 
 

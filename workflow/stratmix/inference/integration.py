@@ -12,6 +12,7 @@ from stratmix.inference.components import compute_component_weights
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.laplace import Mode, refine_modes, select_major_modes
 from stratmix.inference.node_proposal import MAX_BLOCK_COUNT
+from stratmix.inference.nodes import SAMPLING_SMOOTHING
 from stratmix.inference.result import select_evenly
 
 MAX_ERROR, MAX_SHIFT = 1, 0.2
@@ -21,7 +22,8 @@ INTENDED_ERROR, SUFFICIENT_ERROR = 0.1, 0.6
 CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT = 800, 2
 MAX_COST_FACTOR = 8
 """No nodes are added beyond this multiple of the cheap number."""
-MAX_GROWTH = 4
+MAX_GROWTH, MARGIN = 3, 1.2
+"""One round cuts the variance at most this many times, and aims this much below the goal, to save another round."""
 MAX_REFINEMENTS = 6
 ALLOCATION_DRAW_COUNT, ADAPTATION_DRAW_COUNT, CHECK_DRAW_COUNT = 100, 400, 1000
 
@@ -39,8 +41,8 @@ class IntegrationError:
 
     def describe(self) -> str:
         return (
-            f"the integrals over the participants' parameters have an error of {self.error:.2g} in the log density "
-            f"(the limit is {MAX_ERROR}), which moves a mean by {self.shift:.2g} posterior SDs (the limit is {MAX_SHIFT})"
+            f"the integrals over the participants' parameters have an error of {self.error:.2g} in the log density, "
+            f"which moves a mean by {self.shift:.2g} posterior SDs; the limits are {MAX_ERROR} and {MAX_SHIFT}"
         )
 
 
@@ -53,7 +55,8 @@ def replace_nodes(density: PosteriorDensity) -> PosteriorDensity:
 def measure_error(density: PosteriorDensity, draws: np.ndarray, log_density: np.ndarray) -> IntegrationError:
     """Compare the `log_density` at the posterior's (count, dimension) `draws` with that of independent nodes."""
     chosen = select_evenly(len(draws), CHECK_DRAW_COUNT)
-    points, other = draws[chosen], replace_nodes(density).compute_log_density(draws[chosen])
+    points = draws[chosen]
+    other = replace(replace_nodes(density), smoothing=0).compute_log_density(points)
     error = (other - log_density[chosen]) / np.sqrt(2)  # Both sets contribute to the difference.
     covariance = (error - error.mean()) @ points / len(points)
     return IntegrationError(float(error.std()), float(np.abs(covariance / points.std(axis=0)).max()))
@@ -87,7 +90,7 @@ def improve_nodes(
         # A variance that falls as 1 / count is least, for a given total, with counts in proportion to these.
         sizes = np.sqrt(variances * counts)
         needed = sizes * sizes.sum() / max(intended**2, variances.sum() / MAX_GROWTH)
-        larger = np.clip(2 ** np.ceil(np.log2(np.maximum(needed, 1))).astype(int), counts, MAX_BLOCK_COUNT)
+        larger = np.clip(2 ** np.round(np.log2(np.maximum(MARGIN * needed, 1))).astype(int), counts, MAX_BLOCK_COUNT)
         density = replace(density, nodes=density.nodes.with_block_counts(larger))
     return density
 
@@ -95,7 +98,7 @@ def improve_nodes(
 def adapt_nodes_to_modes(
     density: PosteriorDensity, modes: list[Mode], rng: np.random.Generator
 ) -> tuple[PosteriorDensity, list[Mode]]:
-    """Return the exact density with nodes that suit the posterior, and its modes, from those of a smoothed one."""
+    """Return the density to sample, with nodes that suit the posterior, and its modes, from those of a search."""
     for _ in range(MAX_REFINEMENTS):
         major = select_major_modes(modes)
         density = density.adapt_nodes(density.space.constrain(_sample_modes(major, rng)), rng)
@@ -103,7 +106,7 @@ def adapt_nodes_to_modes(
         # The nodes suit a mode that is as near as a typical draw.
         if min(mode.compute_squared_distance(modes[0].point) for mode in major) < density.dimension:
             break
-    return improve_nodes(replace(density, is_smoothed=False), _sample_modes(modes, rng), rng), modes
+    return improve_nodes(replace(density, smoothing=SAMPLING_SMOOTHING), _sample_modes(modes, rng), rng), modes
 
 
 def _sample_modes(modes: list[Mode], rng: np.random.Generator) -> np.ndarray:

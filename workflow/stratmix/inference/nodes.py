@@ -18,8 +18,10 @@ from stratmix.inference.node_proposal import (
 from stratmix.model.families.parametric.family import ParametricFamily
 from stratmix.model.parameters import Values
 
-BANDWIDTH_FRACTION = 0.5
-"""Of the posterior SD of a typical unit, whose likelihood this makes about 12% wider."""
+SAMPLING_SMOOTHING, SEARCH_SMOOTHING = 0.25, 0.6
+"""A soft floor of each spread, as a fraction of `Nodes.unit_sd`. A population that is narrower than the gaps between
+the nodes gives the density spikes, which stall NUTS and give a search false modes. The likelihood hardly tells spreads
+that small apart, and `integration.measure_error` compares with a density that has no floor."""
 NODE_STEP = 1e-4
 """What log weights and standardised parameters are rounded to for Stan. The likelihood saw the exact parameters."""
 MAX_NODE_VALUE = 2e9
@@ -78,13 +80,13 @@ class Nodes:
         return replace(self, seed=self.seed + 1)
 
     @property
-    def bandwidth(self) -> np.ndarray:
-        """For each unit parameter, the SD of a kernel that smooths over the gaps between the nodes."""
+    def unit_sd(self) -> np.ndarray:
+        """Each unit parameter's posterior SD in a typical unit."""
         population = self.family.population
         widths = np.full(len(population.unit_parameters), np.inf)
         for k, proposal in self.proposals.items():
             np.minimum.at(widths, population.class_parameters[k], np.median(np.linalg.norm(proposal.root, axis=2), 0))
-        return BANDWIDTH_FRACTION * widths
+        return widths
 
     @property
     def block_counts(self) -> np.ndarray:
