@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from stratmix.config.analysis import SamplerSettings
 from stratmix.inference.density import OutputLevel, PosteriorDensity, has_overlapping_classes
+from stratmix.inference.diagnostics import MAX_DIVERGENT_FRACTION
 from stratmix.inference.importance import (
     MAX_DIMENSION,
     MAX_PARETO_K,
@@ -134,6 +135,7 @@ class NutsSampler(Sampler):
     name = "nuts"
     explores = True
     previous: Chains | None = None
+    previous_density: PosteriorDensity | None = None
     acceptance = 0.85
 
     def can_converge(self) -> bool:
@@ -152,7 +154,7 @@ class NutsSampler(Sampler):
             deviations = (previous.points - previous.points.mean(axis=1, keepdims=True)).reshape(-1, dimension)
             covariance = (deviations.T @ deviations + 10 * dimension * covariance) / (len(deviations) + 10 * dimension)
             starts = previous.points[:, -1]
-            if previous.sample_stats["diverging"].any():
+            if has_diverged := previous.sample_stats["diverging"].mean() > MAX_DIVERGENT_FRACTION / 2:
                 self.acceptance = 1 - (1 - self.acceptance) / 5
         root = np.linalg.cholesky(covariance)
         data, seeds = density.encode_data(OutputLevel.NOTHING, origin, root), self.rng.integers(2**31, size=chain_count)
@@ -167,8 +169,12 @@ class NutsSampler(Sampler):
         stats = {name: np.array([statistics[name] for _, statistics in results]) for name in results[0][1]}
         stats |= {"diverging": stats["diverging"] > 0, "tree_depth": stats["tree_depth"].astype(int)}
         counts = density.sample_class_counts(points.reshape(-1, dimension), self.rng)[1]
+        counts = counts.reshape(chain_count, draw_count, *counts.shape[1:])
+        if previous and density is self.previous_density and not has_diverged:  # The chains continue.
+            points, counts = np.hstack([previous.points, points]), np.hstack([previous.class_counts, counts])
+            stats = {name: np.hstack([previous.sample_stats[name], each]) for name, each in stats.items()}
         sampling = {"warmup": warmup, "divergences": int(stats["diverging"].sum())}
-        self.previous = Chains(points, counts.reshape(chain_count, draw_count, *counts.shape[1:]), stats, sampling)
+        self.previous, self.previous_density = Chains(points, counts, stats, sampling), density
         return self.previous
 
 

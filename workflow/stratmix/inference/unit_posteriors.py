@@ -44,7 +44,7 @@ def summarise_units(
                 log_density + weighted.log_weight[blocks].ravel(), axis=1
             )
             weight /= weight.sum()
-            draws[:, unit][:, columns] = rng.choice(points, UNIT_DRAW_COUNT, p=weight)
+            draws[:, unit][:, np.array(columns)] = rng.choice(points, UNIT_DRAW_COUNT, p=weight)
             for column, index, linked in zip(columns, own, points.T, strict=True):
                 quantiles = population.unit_parameters[index].invert_link(_compute_quantiles(linked, weight))
                 inside = round(HDI_PROBABILITY * QUANTILE_COUNT)

@@ -15,7 +15,7 @@ from stratmix.analysis.migration import migrate_config
 from stratmix.config.loader import read_raw_config
 from stratmix.errors import StratmixError, prefix_errors
 from stratmix.formatting import format_test_name
-from stratmix.inference.integration import MAX_ERROR
+from stratmix.inference.integration import MAX_SHIFT, SUFFICIENT_ERROR
 from stratmix.pipeline.launch import run_workflow
 from stratmix.reporting.archive.container import FORMAT, MANIFEST, Members
 
@@ -123,7 +123,7 @@ def _compare_parameter(old: Row, new: Row) -> Iterator[Difference]:
     error = math.hypot(*(float(row["sd"]) / math.sqrt(float(row["ess_bulk"] or 1)) for row in (old, new)))
     tolerance = MAX_STANDARD_ERRORS * error + ROUNDING_ERROR
     sd = math.hypot(float(old["sd"]), float(new["sd"]))
-    yield Difference(old["parameter"], float(old["mean"]), float(new["mean"]), tolerance, MAX_ERROR * sd)
+    yield Difference(old["parameter"], float(old["mean"]), float(new["mean"]), tolerance, MAX_SHIFT * sd)
 
 
 def _compute_hdi_width(row: Row) -> float:
@@ -134,7 +134,7 @@ def _compare_means(quantity: str, old: Row, new: Row) -> Difference:
     """For rows that have an HDI, but neither an SD nor an effective sample size."""
     sd = math.hypot(*map(_compute_hdi_width, (old, new))) / HDI_WIDTH_IN_SDS
     tolerance = MAX_STANDARD_ERRORS * sd / math.sqrt(MIN_EFFECTIVE_DRAWS) + ROUNDING_ERROR
-    return Difference(quantity, float(old["mean"]), float(new["mean"]), tolerance, MAX_ERROR * sd)
+    return Difference(quantity, float(old["mean"]), float(new["mean"]), tolerance, MAX_SHIFT * sd)
 
 
 def _compare_share(old: Row, new: Row) -> Iterator[Difference]:
@@ -166,7 +166,7 @@ def _compare_bayes_factor(old: Row, new: Row) -> Iterator[Difference]:
     is_within_bound = (old.get("bound") and rerun >= archived) or (new.get("bound") and archived >= rerun)
     tolerance = math.inf if is_within_bound else MAX_STANDARD_ERRORS * error + LOG10_QUADRATURE_ERROR
     quantity = f"log10 BF of {old.get('term') or format_test_name(old)}"
-    yield Difference(quantity, archived, rerun, tolerance, math.hypot(MAX_ERROR, MAX_ERROR) / math.log(10))
+    yield Difference(quantity, archived, rerun, tolerance, math.hypot(SUFFICIENT_ERROR, SUFFICIENT_ERROR) / math.log(10))
 
 
 def _compare_classification(old: Row, new: Row) -> Iterator[Difference]:

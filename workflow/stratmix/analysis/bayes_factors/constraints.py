@@ -105,9 +105,7 @@ class ProjectedCoefficients(Constraint):
 
     def expand(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         standardised = np.linalg.solve(self.root, (points[:, self.coordinates] - self.mean).T).T
-        log_ratio = (
-            compute_normal_log_density(standardised) - np.log(np.diag(self.root)) - compute_normal_log_density(0.0)
-        )
+        log_ratio = -0.5 * standardised**2 - np.log(np.diag(self.root))  # Over the prior's density at 0.
         return points - points[:, self.coordinates] @ self.slopes, log_ratio.sum(axis=1)
 
     def reduce(self, points: np.ndarray) -> np.ndarray:

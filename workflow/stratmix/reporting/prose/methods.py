@@ -5,7 +5,7 @@ from stratmix.analysis.exceedance import MIN_LARGEST_PROBABILITY
 from stratmix.analysis.plot_data.parameters import get_population, has_only_parameters
 from stratmix.analysis.result import AnalysisResult
 from stratmix.formatting import format_count, format_list
-from stratmix.inference.integration import MAX_ERROR
+from stratmix.inference.integration import MAX_SHIFT
 from stratmix.inference.result import Fit
 from stratmix.model.mixture import CONTAMINANT_PRIOR_BETA, MixtureModel
 
@@ -90,7 +90,8 @@ def _describe_integration(result: AnalysisResult) -> list[str]:
     return [
         f"The integrals over the participants’ parameters used {sampling['nodes']:,} nodes in all. Their error, the "
         "posterior SD of the error in the log density as measured with a second set of nodes, was "
-        f"{sampling['integration_error']:.2g}, against a limit of {MAX_ERROR:g}."
+        f"{sampling['integration_error']:.2g}. It moved no posterior mean by more than "
+        f"{sampling['integration_shift']:.2g} posterior SDs (the limit was {MAX_SHIFT:g})."
     ]
 
 

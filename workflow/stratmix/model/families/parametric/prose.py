@@ -30,14 +30,13 @@ class ParametricProse[Family: ParametricFamily](ResponseProse[Family]):
             f"m = {each.prior.median:.3g}, s = {each.prior.sd:g}"
             for each in population.unit_parameters
         )
-        terms = list(population.design.term_columns)
-        effects = (
-            f" That mean depended on {format_list(terms)}, with a Normal(0, s/2) prior for each standardised contrast."
-        )
+        effects = ""
+        if terms := list(population.design.term_columns):
+            effects = f" That mean depended on {format_list(terms)}, with a Normal(0, s/2) prior for each contrast."
         return (
             "Each participant had their own value of each parameter, from a normal population on a link scale, which "
             "was integrated out by adaptive quasi-Monte Carlo. The population’s SD had a LogNormal(log(s/2), "
-            f"{SPREAD_LOG_SD:g}) prior, and its mean a Normal(link(m), s) prior ({priors}).{effects if terms else ''}"
+            f"{SPREAD_LOG_SD:g}) prior, and its mean a Normal(link(m), s) prior ({priors}).{effects}"
         )
 
     def list_parameters(self) -> list[str]:
