@@ -27,6 +27,7 @@ MAX_CONSTANT_RANGE = 1e-3
 MODERATE_LOG10_BF = np.log10(3)
 CONTRAST_COLUMNS = ("contrast", "condition", "versus", "alternative")
 TEST_COLUMNS = (*CONTRAST_COLUMNS, "term")
+FACTOR_COLUMNS = ("bf10", "log10_bf10", "log10_error")
 SCHEMA = {
     "model": pl.String,
     **dict.fromkeys(("elpd", "elpd_diff", "se_diff"), pl.Float64),
@@ -158,10 +159,14 @@ def _has_same_responses(model: MixtureModel, other: MixtureModel) -> bool:
 
 
 def _tabulate_contrasts(results: dict[str, AnalysisResult]) -> pl.DataFrame:
-    """Return each model's Bayes factors of regression terms and of contrasts, grouped by test."""
+    """Return each model's Bayes factors of regression terms, contrasts and parameters, grouped by test."""
     tests: dict[tuple, list[dict[str, Any]]] = {}
     for name, result in results.items():
-        frames = (result.tables[key] for key in ("effects", "bayes_factors") if key in result.tables)
+        frames = [result.tables[key] for key in ("effects", "bayes_factors") if key in result.tables]
+        if "parameter_effects" in result.tables:
+            label = pl.concat_str(pl.col("class").replace("", None), "parameter", separator=".", ignore_nulls=True)
+            effects = result.tables["parameter_effects"].select(pl.format("{}: {}", label, "term").alias("term"), *FACTOR_COLUMNS)
+            frames.append(effects.unique("term", maintain_order=True))
         for row in (row for frame in frames for row in frame.to_dicts()):
             tests.setdefault(tuple(map(row.get, TEST_COLUMNS)), []).append(row | {"model": name})
     return pl.DataFrame([row for rows in tests.values() for row in rows], CONTRAST_SCHEMA)

@@ -74,9 +74,7 @@ def _describe_unclassified_units(model: MixtureModel, tables: dict[str, pl.DataF
     high_rates = tables["shares"].filter(pl.col("class") == CONTAMINANT, pl.col("mean") > MAX_CONTAMINANT_RATE)
     if model.spec.has_contaminant and len(high_rates):
         rates = [f"{rate:.0%} in {condition}" for condition, rate in high_rates.select("condition", "mean").rows()]
-        text = (
-            f"Many participants follow none of the strategies: {_format_names(rates)}. The shares are among the rest."
-        )
+        text = f"Many participants follow none of the strategies: {_format_names(rates)}. The results are for the rest."
         findings.append(Finding(text, limits_claims=True))
     return findings
 

@@ -18,7 +18,7 @@ from stratmix.errors import StratmixError
 from stratmix.inference.result import Fit, Scores
 from stratmix.model.mixture import MixtureModel
 
-FORMAT = 3
+FORMAT = 4
 FIT_METADATA = ("parameter_summary", "problems", "sampling")
 FIT_ARRAYS = ("class_counts", "scored_draws")
 FIT_GROUPS = ("posterior", "sample_stats", "tuning")

@@ -83,7 +83,7 @@ def improve_nodes(
     for _ in range(MAX_REFINEMENTS):
         assert density.nodes
         counts, variances = density.nodes.block_counts, _estimate_component_variances(density, draws)
-        cheap_count = max(CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT * np.count_nonzero(counts))
+        cheap_count = max(CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT * int(np.count_nonzero(counts)))
         intended = min(INTENDED_ERROR, max_error) if counts.sum() < cheap_count else max_error
         if variances.sum() <= intended**2 or counts.sum() > MAX_COST_FACTOR * cheap_count:
             break

@@ -43,6 +43,9 @@ def detect_label_switching(density: PosteriorDensity, mode: np.ndarray, draws: n
     overlap = (probability[0].T * unit_count) @ probability[1:]
     destination = overlap.argmax(axis=2)
     has_moved = (destination != np.arange(len(classes))) & (overlap.max(axis=2) > 1)
+    if density.model.parametric_family:  # Another formula is another strategy, whoever follows it.
+        formulas = np.array([repr(each.list_formulas()) for each in density.model.spec.classes.values()])
+        has_moved &= formulas == formulas[destination]
     is_displaced = has_moved & np.take_along_axis(has_moved, destination, axis=1)
     is_switched = is_displaced.sum(axis=1) > 1
     if is_switched.mean() <= MIN_PROBABILITY:

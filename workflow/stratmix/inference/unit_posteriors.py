@@ -33,12 +33,12 @@ def summarise_units(
     for k, weighted in nodes.by_class.items():
         own, edges = population.class_parameters[k], np.searchsorted(weighted.unit, np.arange(unit_count + 1))
         columns = [population.columns.index((k, index)) for index in own]
-        precision = np.take(values["spread"], own, axis=1) ** -2
+        own_locations, precision = np.take(locations, own, axis=2), np.take(values["spread"], own, axis=1) ** -2
         for unit in range(unit_count if own else 0):
             blocks = slice(edges[unit], edges[unit + 1])
             points = weighted.points[blocks].reshape(-1, len(own))
             centred = points - population.prior_mean[own]
-            log_density = (locations[:, unit][:, own] * precision) @ centred.T - 0.5 * precision @ (centred**2).T
+            log_density = (own_locations[:, unit] * precision) @ centred.T - 0.5 * precision @ (centred**2).T
             # A draw counts as much as it makes the class probable. The floor serves a class that is impossible.
             weight = np.maximum(class_probability[:, unit, k], 1e-300) @ softmax(
                 log_density + weighted.log_weight[blocks].ravel(), axis=1
