@@ -10,7 +10,7 @@ from pathlib import Path
 
 os.environ.update(OPENBLAS_NUM_THREADS="1")  # As in the workflow. It must be set before NumPy is imported.
 
-from benchmarks import interfaces, peers, seeds, validation
+from benchmarks import interfaces, parameters, peers, seeds, validation
 from benchmarks.common import Context
 
 SECTIONS = {
@@ -18,12 +18,16 @@ SECTIONS = {
     "designs": peers.measure_slow_trajectories,
     "choices": peers.measure_choices,
     "regression": peers.measure_regression,
+    "parameters": parameters.measure_speed,
     "snakemake": peers.measure_snakemake,
     "small": partial(interfaces.measure_interfaces, multiple=1),
     "large": partial(interfaces.measure_interfaces, multiple=10),
     "seeds": seeds.measure_seed_agreement,
     "error-rates": validation.measure_error_rates,
     "calibration": validation.measure_calibration,
+    "parameter-calibration": parameters.measure_calibration,
+    "nested": parameters.measure_nested_models,
+    "published": parameters.compare_published_results,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

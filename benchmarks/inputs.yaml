@@ -32,3 +32,16 @@ regression: # 20 binary choices each, so that StepMix can fit the same file
       relaxed: {take-the-best: 12, weighted: 26, tallying: 12, switches: null, contaminant: null}
       hurried: {take-the-best: 28, weighted: 12, tallying: 10, switches: null, contaminant: null}
     covariates: {numeracy: {weighted: 0.7}}
+learning: {config: examples/q-learning.yaml, analysis: q-learning}
+learning-200: # 200 trials each, and three parameters
+  config: examples/q-learning.yaml
+  analysis: q-learning
+  robust: false
+  simulate:
+    repetitions: 50
+    counts: {control: {q-learning: 70, win-stay: 30}, load: {q-learning: 50, win-stay: 50}}
+  classes:
+    q-learning:
+      parameters: {stickiness: {median: 0.2, sd: 0.5}}
+      state: {last: {update: chosen}}
+      utility: "beta * q + stickiness * last"

@@ -16,7 +16,7 @@ settings = yaml.safe_load(open(sys.argv[1]))["analyses"]["study"]
 del settings["data"]["path"]
 stratmix.analyse(polars.read_csv(sys.argv[2], infer_schema=False), **settings)
 """
-INPUTS = ("drawn", "estimate", "choice", "judgment", "evidence", "regression", "within")
+INPUTS = ("drawn", "estimate", "choice", "judgment", "evidence", "regression", "within", "learning")
 PLANNED_SIZE, PLANNED_STUDIES = 30, 10
 CALIBRATED_SIZE, CALIBRATED_STUDIES = 10, 20
 """Sizes are participants in each condition, before they are multiplied."""

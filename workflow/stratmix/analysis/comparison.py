@@ -165,7 +165,9 @@ def _tabulate_contrasts(results: dict[str, AnalysisResult]) -> pl.DataFrame:
         frames = [result.tables[key] for key in ("effects", "bayes_factors") if key in result.tables]
         if "parameter_effects" in result.tables:
             label = pl.concat_str(pl.col("class").replace("", None), "parameter", separator=".", ignore_nulls=True)
-            effects = result.tables["parameter_effects"].select(pl.format("{}: {}", label, "term").alias("term"), *FACTOR_COLUMNS)
+            effects = result.tables["parameter_effects"].select(
+                pl.format("{}: {}", label, "term").alias("term"), *FACTOR_COLUMNS
+            )
             frames.append(effects.unique("term", maintain_order=True))
         for row in (row for frame in frames for row in frame.to_dicts()):
             tests.setdefault(tuple(map(row.get, TEST_COLUMNS)), []).append(row | {"model": name})

@@ -22,8 +22,8 @@ INTENDED_ERROR, SUFFICIENT_ERROR = 0.1, 0.6
 CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT = 800, 2
 MAX_COST_FACTOR = 8
 """No nodes are added beyond this multiple of the cheap number."""
-MAX_GROWTH, MARGIN = 3, 1.2
-"""One round cuts the variance at most this many times, and aims this much below the goal, to save another round."""
+MIN_GROWTH, MAX_GROWTH = 1.5, 3
+"""The factors by which a round of new nodes must cut the variance to be worth their cost, and can be trusted to."""
 MAX_REFINEMENTS = 6
 ALLOCATION_DRAW_COUNT, ADAPTATION_DRAW_COUNT, CHECK_DRAW_COUNT = 100, 400, 1000
 
@@ -84,13 +84,15 @@ def improve_nodes(
         assert density.nodes
         counts, variances = density.nodes.block_counts, _estimate_component_variances(density, draws)
         cheap_count = max(CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT * int(np.count_nonzero(counts)))
-        intended = min(INTENDED_ERROR, max_error) if counts.sum() < cheap_count else max_error
-        if variances.sum() <= intended**2 or counts.sum() > MAX_COST_FACTOR * cheap_count:
+        # The variance falls about as 1 / count. The goal is what the cheap number of nodes would give.
+        variance = variances.sum()
+        goal = min(max(variance * counts.sum() / cheap_count, INTENDED_ERROR**2), max_error**2)
+        if variance <= min(MIN_GROWTH * goal, max_error**2) or counts.sum() > MAX_COST_FACTOR * cheap_count:
             break
-        # A variance that falls as 1 / count is least, for a given total, with counts in proportion to these.
+        # For a given total, it is least with counts in proportion to these.
         sizes = np.sqrt(variances * counts)
-        needed = sizes * sizes.sum() / max(intended**2, variances.sum() / MAX_GROWTH)
-        larger = np.clip(2 ** np.round(np.log2(np.maximum(MARGIN * needed, 1))).astype(int), counts, MAX_BLOCK_COUNT)
+        needed = sizes * sizes.sum() / max(goal, variance / MAX_GROWTH)
+        larger = np.clip(2 ** np.round(np.log2(np.maximum(needed, 1))).astype(int), counts, MAX_BLOCK_COUNT)
         density = replace(density, nodes=density.nodes.with_block_counts(larger))
     return density
 

@@ -166,7 +166,9 @@ def _compare_bayes_factor(old: Row, new: Row) -> Iterator[Difference]:
     is_within_bound = (old.get("bound") and rerun >= archived) or (new.get("bound") and archived >= rerun)
     tolerance = math.inf if is_within_bound else MAX_STANDARD_ERRORS * error + LOG10_QUADRATURE_ERROR
     quantity = f"log10 BF of {old.get('term') or format_test_name(old)}"
-    yield Difference(quantity, archived, rerun, tolerance, math.hypot(SUFFICIENT_ERROR, SUFFICIENT_ERROR) / math.log(10))
+    yield Difference(
+        quantity, archived, rerun, tolerance, math.hypot(SUFFICIENT_ERROR, SUFFICIENT_ERROR) / math.log(10)
+    )
 
 
 def _compare_classification(old: Row, new: Row) -> Iterator[Difference]:
