@@ -56,7 +56,7 @@ def measure_error(density: PosteriorDensity, draws: np.ndarray, log_density: np.
     """Compare the `log_density` at the posterior's (count, dimension) `draws` with that of independent nodes."""
     chosen = select_evenly(len(draws), CHECK_DRAW_COUNT)
     points = draws[chosen]
-    other = replace(replace_nodes(density), smoothing=0).compute_log_density(points)
+    other = replace_nodes(density).compute_log_density(points)
     error = (other - log_density[chosen]) / np.sqrt(2)  # Both sets contribute to the difference.
     covariance = (error - error.mean()) @ points / len(points)
     return IntegrationError(float(error.std()), float(np.abs(covariance / points.std(axis=0)).max()))

@@ -21,7 +21,7 @@ from stratmix.model.parameters import Values
 SAMPLING_SMOOTHING, SEARCH_SMOOTHING = 0.25, 0.6
 """A soft floor of each spread, as a fraction of `Nodes.unit_sd`. A population that is narrower than the gaps between
 the nodes gives the density spikes, which stall NUTS and give a search false modes. The likelihood hardly tells spreads
-that small apart, and `integration.measure_error` compares with a density that has no floor."""
+that small apart."""
 NODE_STEP = 1e-4
 """What log weights and standardised parameters are rounded to for Stan. The likelihood saw the exact parameters."""
 MAX_NODE_VALUE = 2e9

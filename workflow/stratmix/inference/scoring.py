@@ -20,7 +20,6 @@ MAX_VALUES_IN_MEMORY = 20_000_000
 JACKKNIFE_BLOCK_COUNT = 10
 MIN_SCORED_BLOCK_COUNT = 8
 """A unit's own results need more nodes than the sum over all units does, also in a class that it hardly belongs to."""
-UNIT_POPULATION_DRAWS = 100
 
 
 def _count_outputs(model: MixtureModel) -> int:
@@ -39,17 +38,10 @@ def score_points(density: PosteriorDensity, points: np.ndarray, is_short: bool =
     """
     model, rows = density.model, density.unit_row
     log_likelihood = density.compute_log_likelihood(points)[:, density.participant_row]
-    unit_summary = unit_draws = np.empty(0)
     if nodes := density.nodes:
         counts = nodes.block_counts
         nodes = nodes.with_block_counts(np.maximum(counts, MIN_SCORED_BLOCK_COUNT * (counts > 0)))
-        density, some = replace(density, nodes=nodes), points[select_evenly(len(points), UNIT_POPULATION_DRAWS)]
-        unit_summary, unit_draws = summarise_units(
-            nodes,
-            density.space.constrain(some),
-            density.select_components().compute_unit_outputs(some).class_probability,
-            np.random.default_rng(nodes.seed),
-        )
+        density = replace(density, nodes=nodes)
     chosen = points[
         select_evenly(len(points), MIN_PROBABILITY_DRAWS) if is_short else select_probability_draws(model, len(points))
     ]
@@ -57,14 +49,20 @@ def score_points(density: PosteriorDensity, points: np.ndarray, is_short: bool =
     probability = np.zeros((len(model.dataset.units), len(model.all_classes)))
     joint = np.zeros(len(model.family.components.unit))
     block_log_sum = np.full((block.max() + 1, *probability.shape), -np.inf)
+    by_draw: list[np.ndarray] = []
     chunk_count = min(1 + len(chosen) * _count_outputs(model) // MAX_VALUES_IN_MEMORY, len(chosen))
     for chunk in np.array_split(np.arange(len(chosen)), chunk_count):
         weights = compute_component_weights(density, chosen[chunk])
         probability += weights.outputs.class_probability.sum(axis=0) / len(chosen)
+        by_draw += [weights.outputs.class_probability] if nodes else []
         joint += weights.joint_probability.sum(axis=0)
         for index, by_class in zip(block[chunk], weights.class_log_likelihood, strict=True):
             block_log_sum[index] = np.logaddexp(block_log_sum[index], by_class)
     log_evidence, error = _compute_log_mean(block_log_sum, np.bincount(block))
+    unit_summary = unit_draws = np.empty(0)
+    if nodes:
+        values, rng = density.space.constrain(chosen), np.random.default_rng(nodes.seed)
+        unit_summary, unit_draws = summarise_units(nodes, values, np.concatenate(by_draw), rng)
     return Scores(
         class_probability=probability[rows],
         log_likelihood=log_likelihood,
