@@ -92,7 +92,7 @@ def test_single_class_agrees_with_a_grid_over_the_population(single_class):
 
 def test_intervals_of_participants_hold_their_posterior_mass(single_class):
     model, fit, table = single_class.model, single_class.fit, single_class.tables["participant_parameters"]
-    values = fit.select_draws(slice(None, None, 40))
+    values = fit.select_draws(slice(None, None, 5))
     location = values["center"] + values["effect"][:, 0] * (model.dataset.unit_condition - 0.5)
     prior = norm.logpdf(GRID, location[..., None], values["spread"][..., None])
     posterior = softmax(tabulate_bias_likelihood(model) + prior, axis=2).mean(axis=0)
