@@ -25,7 +25,13 @@ MAX_COST_FACTOR = 8
 MIN_GROWTH, MAX_GROWTH = 1.5, 3
 """The factors by which a round of new nodes must cut the variance to be worth their cost, and can be trusted to."""
 MAX_REFINEMENTS = 6
-ALLOCATION_DRAW_COUNT, ADAPTATION_DRAW_COUNT, CHECK_DRAW_COUNT = 100, 400, 1000
+ALLOCATION_BUDGET, MIN_ALLOCATION_DRAWS = 40_000, 100
+"""Draws times components, and the fewest draws. A small study has rare states of its classes, which need nodes too."""
+MAX_CHANGE = 3
+"""A larger change in a log likelihood at a rare draw would claim every new node."""
+ADAPTATION_DRAW_COUNT, CHECK_DRAW_COUNT = 400, 1000
+MODE_POWER = 0.5
+"""Minor modes get more than their share of the draws, because Laplace approximations understate wide ones."""
 
 
 @dataclass(frozen=True)
@@ -56,20 +62,26 @@ def measure_error(density: PosteriorDensity, draws: np.ndarray, log_density: np.
     """Compare the `log_density` at the posterior's (count, dimension) `draws` with that of independent nodes."""
     chosen = select_evenly(len(draws), CHECK_DRAW_COUNT)
     points = draws[chosen]
-    other = replace_nodes(density).compute_log_density(points)
-    error = (other - log_density[chosen]) / np.sqrt(2)  # Both sets contribute to the difference.
-    covariance = (error - error.mean()) @ points / len(points)
-    return IntegrationError(float(error.std()), float(np.abs(covariance / points.std(axis=0)).max()))
+    # These weights turn the draws into those of the other nodes. Truncation keeps one draw from deciding.
+    weight = softmax(replace_nodes(density).compute_log_density(points) - log_density[chosen])
+    weight = np.minimum(weight, len(points) ** -0.5)
+    weight /= weight.sum()
+    # The SD of a normal error with the same effective sample size. Where the other nodes miss a rare draw entirely,
+    # the plain SD would be large although little changes.
+    difference = np.sqrt(max(np.log(len(points) * weight @ weight), 0))
+    shift = np.abs((weight @ points - points.mean(axis=0)) / points.std(axis=0)).max()
+    return IntegrationError(float(difference / np.sqrt(2)), float(shift / np.sqrt(2)))  # Both sets have an error.
 
 
 def _estimate_component_variances(density: PosteriorDensity, draws: np.ndarray) -> np.ndarray:
     """Return each of the family's components' part of the squared error."""
-    points = draws[select_evenly(len(draws), ALLOCATION_DRAW_COUNT)]
+    points = draws[select_evenly(len(draws), max(ALLOCATION_BUDGET // len(density.selected), MIN_ALLOCATION_DRAWS))]
     first, second = (compute_component_weights(each, points) for each in (density, replace_nodes(density)))
     # The change in a unit's log likelihood if only this component had the other nodes.
     difference = second.outputs.component_log_likelihood - first.outputs.component_log_likelihood
     probability = first.joint_probability.clip(1e-300, 1 - 1e-15)
-    return np.logaddexp(np.log1p(-probability), np.log(probability) + difference).var(axis=0) / 2
+    change = np.logaddexp(np.log1p(-probability), np.log(probability) + difference)
+    return change.clip(-MAX_CHANGE, MAX_CHANGE).var(axis=0) / 2
 
 
 def improve_nodes(
@@ -92,7 +104,9 @@ def improve_nodes(
         # For a given total, it is least with counts in proportion to these.
         sizes = np.sqrt(variances * counts)
         needed = sizes * sizes.sum() / max(goal, variance / MAX_GROWTH)
-        larger = np.clip(2 ** np.round(np.log2(np.maximum(needed, 1))).astype(int), counts, MAX_BLOCK_COUNT)
+        # An estimate from few nodes can be far too high, and so give a component a probability that no draw shows.
+        least = max(needed.sum() / np.count_nonzero(counts) / MAX_GROWTH, 1)
+        larger = np.clip(2 ** np.round(np.log2(np.maximum(needed, least))).astype(int), counts, MAX_BLOCK_COUNT)
         density = replace(density, nodes=density.nodes.with_block_counts(larger))
     return density
 
@@ -113,6 +127,6 @@ def adapt_nodes_to_modes(
 
 def _sample_modes(modes: list[Mode], rng: np.random.Generator) -> np.ndarray:
     """Return draws from the Laplace approximations."""
-    counts = rng.multinomial(ADAPTATION_DRAW_COUNT, softmax([mode.log_mass for mode in modes]))
+    counts = rng.multinomial(ADAPTATION_DRAW_COUNT, softmax([MODE_POWER * mode.log_mass for mode in modes]))
     parts = [rng.multivariate_normal(mode.point, mode.covariance, n) for mode, n in zip(modes, counts, strict=True)]
     return np.concatenate(parts)
