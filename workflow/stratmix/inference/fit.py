@@ -8,7 +8,7 @@ import numpy as np
 from stratmix.config.analysis import SamplerSettings
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.diagnostics import list_convergence_problems, summarise_parameters
-from stratmix.inference.integration import improve_nodes, measure_error
+from stratmix.inference.integration import double_nodes, improve_nodes, measure_error
 from stratmix.inference.label_switching import detect_label_switching
 from stratmix.inference.laplace import select_major_modes
 from stratmix.inference.modes import PosteriorModes, find_posterior_modes
@@ -142,7 +142,7 @@ def _check_integration(
     fit = replace(fit, sampling=fit.sampling | sampling | {"nodes": BLOCK_SIZE * int(density.nodes.block_counts.sum())})
     if result.excess <= 1:
         return fit, density
-    improved = improve_nodes(density, draws, rng, result.error / result.excess / np.sqrt(2))
+    improved = improve_nodes(double_nodes(density), draws, rng)
     return replace(fit, problems=[result.describe(), *fit.problems]), improved
 
 

@@ -20,7 +20,7 @@ MAX_ERROR, MAX_SHIFT = 1, 0.2
 INTENDED_ERROR, SUFFICIENT_ERROR = 0.1, 0.6
 """What the nodes aim at while they are cheap, and then. An error that needs many nodes is rough, and moves little."""
 CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT = 800, 2
-MAX_COST_FACTOR = 8
+MAX_COST_FACTOR = 4
 """No nodes are added beyond this multiple of the cheap number."""
 MIN_GROWTH, MAX_GROWTH = 1.5, 3
 """The factors by which a round of new nodes must cut the variance to be worth their cost, and can be trusted to."""
@@ -60,10 +60,15 @@ def replace_nodes(density: PosteriorDensity) -> PosteriorDensity:
 
 def measure_error(density: PosteriorDensity, draws: np.ndarray, log_density: np.ndarray) -> IntegrationError:
     """Compare the `log_density` at the posterior's (count, dimension) `draws` with that of independent nodes."""
-    chosen = select_evenly(len(draws), CHECK_DRAW_COUNT)
-    points = draws[chosen]
+    other, chosen = replace_nodes(density), select_evenly(len(draws), CHECK_DRAW_COUNT)
+    result = _compare_densities(other, draws[chosen], log_density[chosen])
+    # Near its limits, the estimate's own noise matters.
+    return result if result.excess < 0.5 else _compare_densities(other, draws, log_density)
+
+
+def _compare_densities(other: PosteriorDensity, points: np.ndarray, log_density: np.ndarray) -> IntegrationError:
     # These weights turn the draws into those of the other nodes. Truncation keeps one draw from deciding.
-    weight = softmax(replace_nodes(density).compute_log_density(points) - log_density[chosen])
+    weight = softmax(other.compute_log_density(points) - log_density)
     weight = np.minimum(weight, len(points) ** -0.5)
     weight /= weight.sum()
     # The SD of a normal error with the same effective sample size. Where the other nodes miss a rare draw entirely,
@@ -84,22 +89,30 @@ def _estimate_component_variances(density: PosteriorDensity, draws: np.ndarray) 
     return change.clip(-MAX_CHANGE, MAX_CHANGE).var(axis=0) / 2
 
 
-def improve_nodes(
-    density: PosteriorDensity, draws: np.ndarray, rng: np.random.Generator, max_error: float = SUFFICIENT_ERROR
-) -> PosteriorDensity:
-    """Return the density with nodes that are adapted to the (count, dimension) `draws`, and numerous enough there.
+def _count_cheap_blocks(block_counts: np.ndarray) -> int:
+    return max(CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT * int(np.count_nonzero(block_counts)))
 
-    Nodes are added until their error is below `max_error`, and further while they are cheap.
-    """
+
+def double_nodes(density: PosteriorDensity) -> PosteriorDensity:
+    """Return the density with twice the nodes, unless they cost too much."""
+    assert density.nodes
+    counts = density.nodes.block_counts
+    if counts.sum() > MAX_COST_FACTOR * _count_cheap_blocks(counts):
+        return density
+    return replace(density, nodes=density.nodes.with_block_counts(np.minimum(2 * counts, MAX_BLOCK_COUNT)))
+
+
+def improve_nodes(density: PosteriorDensity, draws: np.ndarray, rng: np.random.Generator) -> PosteriorDensity:
+    """Return the density with nodes that are adapted to the (count, dimension) `draws`, and numerous enough there."""
     density = density.adapt_nodes(density.space.constrain(draws[select_evenly(len(draws), ADAPTATION_DRAW_COUNT)]), rng)
     for _ in range(MAX_REFINEMENTS):
         assert density.nodes
         counts, variances = density.nodes.block_counts, _estimate_component_variances(density, draws)
-        cheap_count = max(CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT * int(np.count_nonzero(counts)))
+        cheap_count = _count_cheap_blocks(counts)
         # The variance falls about as 1 / count. The goal is what the cheap number of nodes would give.
         variance = variances.sum()
-        goal = min(max(variance * counts.sum() / cheap_count, INTENDED_ERROR**2), max_error**2)
-        if variance <= min(MIN_GROWTH * goal, max_error**2) or counts.sum() > MAX_COST_FACTOR * cheap_count:
+        goal = min(max(variance * counts.sum() / cheap_count, INTENDED_ERROR**2), SUFFICIENT_ERROR**2)
+        if variance <= min(MIN_GROWTH * goal, SUFFICIENT_ERROR**2) or counts.sum() > MAX_COST_FACTOR * cheap_count:
             break
         # For a given total, it is least with counts in proportion to these.
         sizes = np.sqrt(variances * counts)
