@@ -1,7 +1,6 @@
 """Each unit's posterior of its own parameters, given each class."""
 
 import numpy as np
-from scipy.special import softmax
 
 from stratmix.inference.intervals import HDI_PROBABILITY
 from stratmix.inference.nodes import Nodes
@@ -40,9 +39,10 @@ def summarise_units(
             centred = points - population.prior_mean[own]
             log_density = (own_locations[:, unit] * precision) @ centred.T - 0.5 * precision @ (centred**2).T
             # A draw counts as much as it makes the class probable. The floor serves a class that is impossible.
-            weight = np.maximum(class_probability[:, unit, k], 1e-300) @ softmax(
-                log_density + weighted.log_weight[blocks].ravel(), axis=1
-            )
+            log_density += weighted.log_weight[blocks].ravel()
+            log_density -= log_density.max(axis=1, keepdims=True)
+            density = np.exp(log_density, dtype=np.float32)  # Several times as fast as in double precision.
+            weight = (np.maximum(class_probability[:, unit, k], 1e-300) / density.sum(axis=1)) @ density
             weight /= weight.sum()
             draws[:, unit][:, np.array(columns)] = rng.choice(points, UNIT_DRAW_COUNT, p=weight)
             for column, index, linked in zip(columns, own, points.T, strict=True):

@@ -105,7 +105,7 @@ class PosteriorIntegrator:
         _, first, row = np.unique(points, True, True, axis=0)  # Resampling repeats draws.
         log_weight = target.compute_log_density(points[first])[row] - self.log_density[chosen]
         integral = average_over_draws(constraint.expand(points)[0], log_weight)
-        return self._correct_for_nodes(integral) if _is_reliable(integral.sample) else None
+        return integral if _is_reliable(integral.sample) else None
 
     def _sample_target(
         self, target: Target, proposal: Proposal, max_error: float, attempt_count: int
@@ -152,7 +152,7 @@ class PosteriorIntegrator:
     def _check_pruning(self, density: PosteriorDensity, sample: WeightedSample) -> tuple[float, PosteriorDensity]:
         return check_pruning(density, self.rng.choice(sample.points, CHECK_DRAW_COUNT, p=sample.weight))
 
-    def _correct_for_nodes(self, integral: Integral) -> Integral:
+    def correct_for_nodes(self, integral: Integral) -> Integral:
         """Return the integral with the error of any nodes, which were adapted to the posterior and not to a null."""
         if not self.density.nodes:
             return integral
@@ -202,6 +202,6 @@ class PosteriorIntegrator:
                 mass, density = self._check_pruning(fuller, sample)
             if mass <= MAX_PRUNED_MASS and _is_reliable(sample):
                 error = float(np.hypot(sample.log_integral_error, normaliser_error))
-                return self._correct_for_nodes(Integral(sample.log_integral - log_normaliser, error, sample, fit_count))
+                return self.correct_for_nodes(Integral(sample.log_integral - log_normaliser, error, sample, fit_count))
             starts = np.array([each.point for each in modes])
         return None

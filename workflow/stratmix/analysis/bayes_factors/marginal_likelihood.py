@@ -30,6 +30,8 @@ MIN_SIDE_PROBABILITY = 0.2
 REWEIGHTING_MARGIN = 0.5
 """Reweighted posterior draws can have a heavy tail that their error understates, so it needs a margin."""
 PROJECTED_DRAW_COUNT = 1200
+PROJECTION_MARGIN = 1.5
+"""An error that is at most this many times the goal is not worth an extra fit."""
 MAX_PROJECTED_LOG_BF = np.log(10)
 """Beyond this, overlapping classes could explain the null in a way that no posterior draw shows."""
 SCALE_FACTORS = (0.5, 0.707, 1.414, 2)
@@ -60,16 +62,27 @@ class MarginalLikelihoodEstimator:
         null = self.integrator.fit_constraint(constraint, _get_max_error, max_fits)
         return null or bridge_to_null(self.integrator, coordinates, max_fits)
 
+    def _project_draws(self, coordinates: np.ndarray) -> tuple[Integral | None, bool]:
+        """Return `_fit_null` from the posterior draws alone, and whether that suffices, as it does for most effects."""
+        integrator, null = self.integrator, None
+        projection = ProjectedCoefficients.from_draws(integrator.points, coordinates, AUXILIARY_WIDTH)
+        for count in (PROJECTED_DRAW_COUNT, None):
+            if null := integrator.reweight_draws(projection, count):
+                if integrator.has_overlap and null.log_value < -MAX_PROJECTED_LOG_BF:
+                    break
+                if null.error <= _get_max_error(null.log_value) * (1 if count else PROJECTION_MARGIN):
+                    return null, True
+        return null, False
+
     def estimate_parameter_test(self, test: ParameterTest) -> BayesFactor | None:
         """Return the Bayes factor against the model without the test's coefficients, also at other prior SDs."""
         coordinates = test.select_coefficients(self.space.index) - ZERO_INDEX - 1
-        # Most effects are near 0, where the posterior draws show the null without another fit.
-        projection = ProjectedCoefficients.from_draws(self.integrator.points, coordinates, AUXILIARY_WIDTH)
-        null = self.integrator.reweight_draws(projection, PROJECTED_DRAW_COUNT)
-        is_far = not null or (self.integrator.has_overlap and null.log_value < -MAX_PROJECTED_LOG_BF)
-        if not null or is_far or null.error > _get_max_error(null.log_value):
-            null = self._fit_null(coordinates) or null
-        if not null:
+        null, is_sufficient = self._project_draws(coordinates)
+        if fitted := None if is_sufficient else self._fit_null(coordinates):
+            null = fitted
+        elif null:
+            null = self.integrator.correct_for_nodes(null)
+        else:
             return None
         sensitivity = {}
         for factor in SCALE_FACTORS:
@@ -135,6 +148,7 @@ class MarginalLikelihoodEstimator:
             null = refit() or null
         if not null:
             return None
+        null = null if null.fit_count else integrator.correct_for_nodes(null)
         alternative: Integral | None = integrator.posterior
         if side and (side * distance > 0).mean() >= MIN_SIDE_PROBABILITY:
             alternative = average_over_draws(integrator.points, np.where(side * distance > 0, 0, -np.inf))
