@@ -17,7 +17,7 @@ from stratmix.inference.result import select_evenly
 
 MAX_ERROR, MAX_SHIFT = 1, 0.2
 """The limits on the error, and on how far it moves any posterior mean, in posterior SDs."""
-INTENDED_ERROR, SUFFICIENT_ERROR = 0.1, 0.6
+INTENDED_ERROR, SUFFICIENT_ERROR = 0.07, 0.6
 """What the nodes aim at while they are cheap, and then. An error that needs many nodes is rough, and moves little."""
 CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT = 800, 2
 MAX_COST_FACTOR = 4

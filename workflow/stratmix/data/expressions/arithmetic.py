@@ -28,7 +28,7 @@ class Numbers:
     def from_decimals(cls, values: np.ndarray | float) -> Self:
         """Return numbers that were read from decimal text, of which only integers are exact."""
         value = np.add(values, 0.0)  # Turns -0 into 0, whose reciprocal is positive.
-        is_exact = (value == np.rint(value)) & (np.abs(value) <= MAX_EXACT_INTEGER)
+        is_exact = ((value == np.rint(value)) & (np.abs(value) <= MAX_EXACT_INTEGER)) | np.isinf(value)
         return cls(value, np.where(is_exact, 0.0, RELATIVE_ERROR * np.abs(value)))
 
     def snap_to(self, candidate: np.ndarray) -> np.ndarray:
