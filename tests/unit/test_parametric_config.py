@@ -1,6 +1,7 @@
 """Configs with participant-level parameters, as a user writes them, and their errors."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from support.trials import TRIAL_DATA, build_trial_model, simulate_judgment_fram
 
 from stratmix.config.families.parameters import MAX_CLASS_PARAMETERS
 from stratmix.config.loader import dump_spec, parse_config, parse_spec, parse_yaml
+from stratmix.data import limits
 from stratmix.data.cleaning import load_dataset
 from stratmix.errors import StratmixError
 from stratmix.model.mixture import MixtureModel
@@ -181,6 +183,12 @@ def test_ordinary_models_are_finite_at_the_ends_of_their_ranges(text):
     frame = simulate_bandit_frame([9] * 30)
     frame = frame.with_columns(gain=np.resize([-500, 0, 500], 270), p=np.resize(np.repeat([0, 0.3, 1], 3), 270))
     build_choice_model({"a": build_utility(text, a=POSITIVE | {"median": 1, "sd": 1}, b=POSITIVE)}, frame)
+
+
+def test_too_many_participants_times_parameters_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "UNIT_PARAMETERS", replace(limits.UNIT_PARAMETERS, maximum=7))
+    with pytest.raises(StratmixError, match="has 8 participant-level parameters.*the limit is 7"):
+        build_choice_model({"learner": Q_LEARNING})
 
 
 def test_class_may_have_as_many_parameters_as_the_limit():

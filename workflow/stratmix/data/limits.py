@@ -21,6 +21,7 @@ class Limit:
 PARTICIPANTS = Limit(50_000, "participants")
 TIMES = Limit(200, "time points")
 CONDITIONS = Limit(50, "conditions")
+UNIT_PARAMETERS = Limit(100_000, "participant-level parameters, over all participants, levels and classes")
 ROWS = Limit(5_000_000, "rows")
 COLUMNS = Limit(20_000, "columns")
 FILES = Limit(10_000, "files")

@@ -19,8 +19,9 @@ MIN_PROBABILITY_DRAWS = 100
 MAX_VALUES_IN_MEMORY = 20_000_000
 JACKKNIFE_BLOCK_COUNT = 10
 MAX_UNIT_DRAWS = 400
-MIN_SCORED_BLOCK_COUNT = 8
-"""A unit's own results need more nodes than the sum over all units does, also in a class that it hardly belongs to."""
+SCORED_BLOCK_BUDGET = 16_000
+"""A unit's own results need more nodes than the sum over all units does, also in a class that it hardly belongs to.
+Each component gets at least 2 blocks, and up to 8 within this total."""
 
 
 def _count_outputs(model: MixtureModel) -> int:
@@ -41,7 +42,8 @@ def score_points(density: PosteriorDensity, points: np.ndarray, is_short: bool =
     log_likelihood = density.compute_log_likelihood(points)[:, density.participant_row]
     if nodes := density.nodes:
         counts = nodes.block_counts
-        nodes = nodes.with_block_counts(np.maximum(counts, MIN_SCORED_BLOCK_COUNT * (counts > 0)))
+        least = 2 ** int(np.clip(np.log2(SCORED_BLOCK_BUDGET / len(counts)), 1, 3))
+        nodes = nodes.with_block_counts(np.maximum(counts, least))
         density = replace(density, nodes=nodes)
     chosen = points[
         select_evenly(len(points), MIN_PROBABILITY_DRAWS) if is_short else select_probability_draws(model, len(points))

@@ -9,6 +9,7 @@ import numpy as np
 
 from stratmix.config.families.parameters import ParameterPrior, list_names
 from stratmix.config.families.trials import TrialSpec
+from stratmix.data import limits
 from stratmix.data.dataset import VARIABLE_PREFIX
 from stratmix.data.expressions import Value
 from stratmix.data.labels import normalize_label
@@ -131,6 +132,8 @@ class ParametricFamily[Spec: TrialSpec](ResponseFamily[Spec]):
         if self.spec.membership and not self.spec.class_regression:
             RegressionMembership(self.spec, self.dataset, self.reference).validate_data()
         population, rng = self.population, np.random.default_rng(0)
+        advice = "Analyse a part with data.select, or use fewer classes or parameters."
+        limits.UNIT_PARAMETERS.enforce("The model", self.unit_count * len(population.columns), advice)
         for class_index, own in population.class_parameters.items():
             z_score = rng.uniform(-VALIDATED_Z_SCORE, VALIDATED_Z_SCORE, (self.unit_count, VALIDATED_DRAWS, len(own)))
             z_score[:, 0] = 0
