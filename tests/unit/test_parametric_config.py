@@ -187,7 +187,7 @@ def test_ordinary_models_are_finite_at_the_ends_of_their_ranges(text):
 
 def test_too_many_participants_times_parameters_are_refused(monkeypatch):
     monkeypatch.setattr(limits, "UNIT_PARAMETERS", replace(limits.UNIT_PARAMETERS, maximum=7))
-    with pytest.raises(StratmixError, match="has 8 participant-level parameters.*the limit is 7"):
+    with pytest.raises(StratmixError, match=r"has 8 participant-level parameters.*the limit is 7"):
         build_choice_model({"learner": Q_LEARNING})
 
 

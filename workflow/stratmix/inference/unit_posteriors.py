@@ -44,11 +44,11 @@ def summarise_units(
             density = np.exp(log_density, dtype=np.float32)  # Several times as fast as in double precision.
             weight = (np.maximum(class_probability[:, unit, k], 1e-300) / density.sum(axis=1)) @ density
             weight /= weight.sum()
-            draws[:, unit][:, np.array(columns)] = rng.choice(points, UNIT_DRAW_COUNT, p=weight)
+            draws[:, unit, columns] = rng.choice(points, UNIT_DRAW_COUNT, p=weight)
             for column, index, linked in zip(columns, own, points.T, strict=True):
                 quantiles = population.unit_parameters[index].invert_link(_compute_quantiles(linked, weight))
                 inside = round(HDI_PROBABILITY * QUANTILE_COUNT)
-                start = np.argmin(quantiles[inside:] - quantiles[:-inside])
+                start = int(np.argmin(quantiles[inside:] - quantiles[:-inside]))
                 summary[unit, column] = *quantiles[[QUANTILE_COUNT // 2, start, start + inside]], weight @ linked
     return summary, draws
 
