@@ -18,6 +18,8 @@ MISFIT_QUANTILE = 0.999
 """A unit fits no class if its distance exceeds this quantile of the replicated units' distances."""
 TAIL_THRESHOLD = 0.01
 """The threshold of a pooled check. A check within one condition divides it by the number of conditions."""
+USUAL_STATISTIC_COUNT = 6
+"""With more statistics, the threshold falls in proportion."""
 MIN_REPLICATES, MAX_REPLICATES = 100, 400
 MAX_REPLICATED_OBSERVATIONS = 400_000
 # Larger data are checked on a random sample of participants, which bounds the cost.
@@ -120,7 +122,9 @@ def run_predictive_checks(
     rows = []
     statistics = np.array(pairs).reshape(len(pairs), 2, len(names), len(subsets))
     for subset_index, condition in enumerate(["", *conditions]):
-        threshold = TAIL_THRESHOLD / len(conditions) if subset_index else TAIL_THRESHOLD
+        threshold = (
+            TAIL_THRESHOLD / max(len(names) / USUAL_STATISTIC_COUNT, 1) / (len(conditions) if subset_index else 1)
+        )
         for name_index, name in enumerate(names):
             pair = statistics[:, :, name_index, subset_index]
             observed, replicated = pair[np.isfinite(pair).all(axis=1)].T

@@ -64,6 +64,11 @@ class WeightedSample:
         pareto_k = float(array_stats.psislw(-log_weight)[1]) if np.isfinite(log_weight).all() else np.nan
         return np.inf if np.isnan(pareto_k) else pareto_k
 
+    def truncate(self) -> WeightedSample:
+        """Return the sample with no weight above sqrt(count) times their mean, so that no single point decides."""
+        limit = self.log_integral + 0.5 * np.log(len(self.points))
+        return WeightedSample(self.points, np.minimum(self.log_weight, limit))
+
     def extend(self, other: WeightedSample) -> WeightedSample:
         """Return both samples together. They must come from one proposal."""
         return WeightedSample(np.concatenate([self.points, other.points]), np.append(self.log_weight, other.log_weight))

@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from stratmix.inference.components import compute_component_weights
 from stratmix.inference.density import PosteriorDensity
+from stratmix.inference.importance import WeightedSample
 from stratmix.inference.laplace import Mode, refine_modes, select_major_modes
 from stratmix.inference.node_proposal import MAX_BLOCK_COUNT
 from stratmix.inference.nodes import SAMPLING_SMOOTHING
@@ -67,14 +68,11 @@ def measure_error(density: PosteriorDensity, draws: np.ndarray, log_density: np.
 
 
 def _compare_densities(other: PosteriorDensity, points: np.ndarray, log_density: np.ndarray) -> IntegrationError:
-    # These weights turn the draws into those of the other nodes. Truncation keeps one draw from deciding.
-    weight = softmax(other.compute_log_density(points) - log_density)
-    weight = np.minimum(weight, len(points) ** -0.5)
-    weight /= weight.sum()
+    sample = WeightedSample(points, other.compute_log_density(points) - log_density).truncate()
     # The SD of a normal error with the same effective sample size. Where the other nodes miss a rare draw entirely,
     # the plain SD would be large although little changes.
-    difference = np.sqrt(max(np.log(len(points) * weight @ weight), 0))
-    shift = np.abs((weight @ points - points.mean(axis=0)) / points.std(axis=0)).max()
+    difference = np.sqrt(max(-np.log(sample.efficiency), 0))
+    shift = np.abs((sample.weight @ points - points.mean(axis=0)) / points.std(axis=0)).max()
     return IntegrationError(float(difference / np.sqrt(2)), float(shift / np.sqrt(2)))  # Both sets have an error.
 
 

@@ -19,7 +19,7 @@ from stratmix.inference.importance import (
     explore_modes,
     improve_proposal,
 )
-from stratmix.inference.integration import SUFFICIENT_ERROR, improve_nodes, replace_nodes
+from stratmix.inference.integration import double_nodes, improve_nodes, replace_nodes
 from stratmix.inference.laplace import Mode, Target, refine_modes, select_major_modes
 from stratmix.inference.proposal import Proposal
 from stratmix.inference.pruning import CHECK_DRAW_COUNT, MAX_PRUNED_MASS, check_pruning
@@ -33,7 +33,9 @@ MAX_BATCHES = 12
 MAX_COMPONENTS_FOR_RESTARTS, MAX_OVERLAPPING_COMPONENTS_FOR_RESTARTS = 1000, 3000
 """Up to these sizes, a null's mode is also searched for from dispersed starts. Overlapping classes move more easily."""
 RESTART_COUNT = 2
-NODE_CHECK_COUNT = 100
+NODE_CHECK_COUNT = 300
+MIN_NODE_EFFICIENCY = 0.5
+"""If other nodes reweight a null less efficiently than this times the posterior, they are adapted to both."""
 OVERLAP_EFFORT = 3
 """With smaller batches, adaptation can miss the region where classes merge, which the stated error does not show."""
 
@@ -152,21 +154,35 @@ class PosteriorIntegrator:
     def _check_pruning(self, density: PosteriorDensity, sample: WeightedSample) -> tuple[float, PosteriorDensity]:
         return check_pruning(density, self.rng.choice(sample.points, CHECK_DRAW_COUNT, p=sample.weight))
 
+    @cached_property
+    def _complete_densities(self) -> tuple[PosteriorDensity, PosteriorDensity]:
+        """The density without pruning, and the same with independent nodes."""
+        complete = self.density.select_components()
+        return complete, replace_nodes(complete)
+
+    def _weigh_nodes(self, other: PosteriorDensity, points: np.ndarray) -> WeightedSample:
+        """Return the `points`, with the weights that change their density to `other`."""
+        log_ratio = other.compute_log_density(points) - self._complete_densities[0].compute_log_density(points)
+        return WeightedSample(points, log_ratio).truncate()
+
+    @cached_property
+    def _replicate_posterior(self) -> WeightedSample:
+        points = self.points[select_evenly(len(self.points), 3 * NODE_CHECK_COUNT)]
+        return self._weigh_nodes(self._complete_densities[1], points)
+
     def correct_for_nodes(self, integral: Integral) -> Integral:
         """Return the integral with the error of any nodes, which were adapted to the posterior and not to a null."""
         if not self.density.nodes:
             return integral
-        null_points = self.rng.choice(integral.sample.points, NODE_CHECK_COUNT, p=integral.sample.weight)
-        points = np.vstack([null_points, self.points[select_evenly(len(self.points), NODE_CHECK_COUNT)]])
-        density = self.density.select_components()
-        log_density = density.compute_log_density(points)
-        gain = replace_nodes(density).compute_log_density(points) - log_density
-        if is_poor := gain.std() > SUFFICIENT_ERROR * np.sqrt(2):
-            gain = improve_nodes(density, points, self.rng).compute_log_density(points) - log_density
-        change = float(np.subtract(*logsumexp(gain.reshape(2, -1), axis=1)))
-        # Two equally good sets of nodes are averaged.
-        log_value = integral.log_value + (change if is_poor else change / 2)
-        return replace(integral, log_value=log_value, error=float(np.hypot(integral.error, change / 2)))
+        (complete, replicate), posterior = self._complete_densities, self._replicate_posterior
+        points = self.rng.choice(integral.sample.points, NODE_CHECK_COUNT, p=integral.sample.weight)
+        null, fraction = self._weigh_nodes(replicate, points), 0.5  # Two equally good sets of nodes are averaged.
+        if null.efficiency < MIN_NODE_EFFICIENCY * posterior.efficiency:
+            improved = improve_nodes(double_nodes(complete), np.vstack([points, posterior.points[::3]]), self.rng)
+            null, posterior, fraction = *(self._weigh_nodes(improved, each) for each in (points, posterior.points)), 1
+        change = null.log_integral - posterior.log_integral
+        error = np.hypot(integral.error, max(abs(change) / 2, fraction * null.log_integral_error))
+        return replace(integral, log_value=integral.log_value + fraction * change, error=float(error))
 
     def fit_constraint(
         self, constraint: Constraint, get_max_error: Callable[[float], float], max_fits: int
