@@ -8,7 +8,7 @@ import numpy as np
 from stratmix.config.analysis import SamplerSettings
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.diagnostics import list_convergence_problems, summarise_parameters
-from stratmix.inference.integration import double_nodes, improve_nodes, measure_error
+from stratmix.inference.integration import MAX_ERROR, double_nodes, improve_nodes, measure_error
 from stratmix.inference.label_switching import detect_label_switching
 from stratmix.inference.laplace import select_major_modes
 from stratmix.inference.modes import PosteriorModes, find_posterior_modes
@@ -140,7 +140,8 @@ def _check_integration(
     result = measure_error(density, draws, fit.sample_stats["lp"].ravel())
     sampling = {"integration_error": result.error, "integration_shift": result.shift}
     fit = replace(fit, sampling=fit.sampling | sampling | {"nodes": BLOCK_SIZE * int(density.nodes.block_counts.sum())})
-    if result.excess <= 1:
+    # Too few effective draws overstate the shift, and new nodes would discard what the sampler has learned.
+    if result.excess <= 1 or (fit.problems and result.error <= MAX_ERROR):
         return fit, density
     improved = improve_nodes(double_nodes(density), draws, rng)
     return replace(fit, problems=[result.describe(), *fit.problems]), improved
