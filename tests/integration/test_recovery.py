@@ -75,8 +75,9 @@ def test_summaries_equal_a_hand_calculation():
     assert confusion["count"].to_list() == [3, 1, 0, 0, 1, 0, 0, 1, 0]
     assert confusion["proportion_of_true"].to_list() == [3 / 4, 1 / 4, 0, 0, 1, 0, 0, 1, 0]
     assert confusion["proportion_of_recovered"].to_list() == [1, 1 / 3, None, 0, 1 / 3, None, 0, 1 / 3, None]
+    # Pooled over the replicates, the participants' correlation would be 0.76.
     assert result.tables["recovery"].rows() == [
-        pytest.approx(("participant", "x", 3, 1, (11 / 3) ** 0.5, 2 / 3, 4 / (2 * 14) ** 0.5)),
+        pytest.approx(("participant", "x", 3, 1, (11 / 3) ** 0.5, 2 / 3, -1)),
         pytest.approx(("population", "x", 3, 1, (5 / 3) ** 0.5, 2 / 3, None)),
     ]
     assert result.tables["recovered_values"]["replicate"].to_list() == [1, 1, 3] * 2
@@ -84,7 +85,7 @@ def test_summaries_equal_a_hand_calculation():
     shown = build_recovery_tables(result)["confusion"].shown
     assert list(shown[1].values()) == ["high", "0", "1", "0", "1.000", "0.333"]
     titles = [axes.get_title() for axes in draw_recovery_figures(result)["recovery"].axes]
-    assert titles == ["x\nparticipant, r = 0.76", "x\npopulation"]
+    assert titles == ["x\nparticipant, r = -1.00", "x\npopulation"]
     with pytest.raises(StratmixError, match="No recovery replicate converged"):
         recovery.summarise_recovery(model, [None])
 

@@ -232,6 +232,12 @@ def test_wide_latex_table_fits_the_page(tmp_path):
     assert "Climate/Financial" in typeset_tables(tmp_path, [Table("Wide", [row], "", pl.DataFrame()).latex()])
 
 
+def test_latex_breaks_a_parameter_name_between_its_words(tmp_path):
+    row = {"Parameter": "weighted.evidence_weight"} | dict.fromkeys("ABCDE", "several words in a wide cell")
+    text = typeset_tables(tmp_path, [Table("Effects", [row], "", pl.DataFrame()).latex()])
+    assert all(word in text for word in ("weighted", "evidence"))
+
+
 @pytest.mark.parametrize("class_count", [2, 5, 9])
 @pytest.mark.parametrize(
     "name", ["weighted_additive_with_equal_weights_", "TakeTheBestWithMemory" * 3, "a long name " * 5]

@@ -381,3 +381,18 @@ def test_center_far_from_its_prior_is_reported():
     checks = build_choice_model({"a": LINEAR | {"parameters": {"beta": RATE}}}).checks
     assert not checks.detect_prior_data_conflicts({"center": np.array([0.0])})
     assert "a.beta is 0.953" in checks.detect_prior_data_conflicts({"center": np.array([3.0])})[0]
+
+
+def test_only_a_high_lapse_rate_is_reported():
+    checks = build_choice_model({"a": LINEAR | {"parameters": {"beta": RATE}}}, lapses=True).checks
+    assert not checks.detect_prior_data_conflicts({"center": np.array([0, logit(1e-4)])})
+    (text,) = checks.detect_prior_data_conflicts({"center": np.array([0, logit(0.8)])})
+    assert "lapse_rate is 0.8" in text and "other parameters' priors" in text
+
+
+@pytest.mark.parametrize(("spread", "expected"), [(0.4, "smaller `sd`"), (600, "larger `sd`")])
+def test_spread_far_from_its_prior_is_reported(spread, expected):
+    checks = build_choice_model({"a": LINEAR | {"parameters": {"beta": {"median": 0, "sd": 100}}}}).checks
+    assert not checks.detect_prior_data_conflicts({"spread": np.array([20.0])})
+    (text,) = checks.detect_prior_data_conflicts({"spread": np.array([spread])})
+    assert f"spread of a.beta is {spread}" in text and expected in text

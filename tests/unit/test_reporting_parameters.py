@@ -7,6 +7,7 @@ import pytest
 from support.reports import assert_text_is_legible, build_model
 
 from stratmix.analysis.bayes_factors.parameter_tests import list_parameter_tests
+from stratmix.analysis.findings import _describe_confounded_parameters
 from stratmix.analysis.plot_data.parameters import compute_distribution, compute_term_medians
 from stratmix.analysis.plot_data.trials import build_prediction_figure, compute_learning_curves
 from stratmix.analysis.result import AnalysisResult
@@ -195,3 +196,12 @@ def test_preview_counts_the_tests_of_parameters(classes, expected):
     assert _describe_model(build_choice_model(classes=classes, membership={"formula": "group + age"})).endswith(
         expected
     )
+
+
+def test_parameters_with_nearly_collinear_centers_are_reported():
+    result = build_result(build_choice_model(lapses=True))
+    assert not _describe_confounded_parameters(result.model, result.fit)
+    center = result.fit.posterior["center"]
+    center[..., 1] = -center[..., 0]
+    (finding,) = _describe_confounded_parameters(result.model, result.fit)
+    assert "first.k from second.k" in finding.text and "-1.00" in finding.text

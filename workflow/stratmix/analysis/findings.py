@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from stratmix.analysis.classification import MISFIT_FLAG
+from stratmix.analysis.plot_data.parameters import get_population
 from stratmix.analysis.predictive import MISFIT_QUANTILE
 from stratmix.analysis.result import Finding
 from stratmix.config.analysis import CONTAMINANT
@@ -15,6 +16,8 @@ from stratmix.model.mixture import MixtureModel
 
 MAX_CLASS_SIMILARITY = 0.5
 """The limit on the cosine between two classes' probabilities over the units."""
+MAX_CENTER_CORRELATION = 0.97
+"""Above this posterior correlation, a center's SD is over four times what it would be if the other were known."""
 MAX_SHARE_CHANGE = 0.05
 MAX_CONTAMINANT_RATE = 0.2
 MAX_MISFIT_RATE = 0.05
@@ -30,6 +33,7 @@ def list_findings(model: MixtureModel, fit: Fit, tables: dict[str, pl.DataFrame]
         *_describe_predictive_checks(tables["checks"]),
         *_describe_unclassified_units(model, tables),
         *_describe_similar_classes(model.classes, fit.scores.class_probability),
+        *_describe_confounded_parameters(model, fit),
         *(Finding(text, limits_claims=True) for text in model.checks.detect_prior_data_conflicts(fit.posterior_means)),
         *_describe_sensitivity(tables["sensitivity"]),
         *_describe_sampling(fit),
@@ -86,6 +90,22 @@ def _describe_similar_classes(classes: list[str], class_probability: np.ndarray)
         Finding(f"The responses can hardly tell '{classes[first]}' from '{classes[second]}'.", limits_claims=True)
         for first, second in combinations(occupied, 2)
         if gram[first, second] > MAX_CLASS_SIMILARITY * np.sqrt(gram[first, first] * gram[second, second])
+    ]
+
+
+def _describe_confounded_parameters(model: MixtureModel, fit: Fit) -> list[Finding]:
+    if not (population := get_population(model)):
+        return []
+    labels = [each.label for each in population.unit_parameters]
+    correlation = np.corrcoef(fit.get_draws("center"), rowvar=False)
+    return [
+        Finding(
+            f"The responses can hardly tell {labels[first]} from {labels[second]}: their centers have a posterior "
+            f"correlation of {correlation[first, second]:.2f}. Each estimate depends on the priors of both.",
+            limits_claims=True,
+        )
+        for first, second in combinations(range(len(labels)), 2)
+        if abs(correlation[first, second]) > MAX_CENTER_CORRELATION
     ]
 
 

@@ -198,10 +198,14 @@ def _tabulate_recovery(values: pl.DataFrame) -> pl.DataFrame:
     true, error = pl.col("true"), pl.col("estimate") - pl.col("true")
     # Posterior draws span about one standard error, so their correlation is low however precise the estimates are.
     has_range = ~pl.col("is_posterior_draw").any() & (pl.len() >= MIN_CORRELATION_CASES) & (true.n_unique() > 1)
+    # Replicates differ in their populations, which would correlate even participants' values that no trial measures.
+    pair = pl.col("true", "estimate")
+    replicate_mean = pl.when(level=PARTICIPANT).then(pair.mean().over("level", "parameter", "replicate")).otherwise(0)
+    values = values.with_columns((pair - replicate_mean).name.prefix("centered_"))
     return values.group_by("level", "parameter", maintain_order=True).agg(
         cases=pl.len(),
         bias=error.mean(),
         rmse=error.pow(2).mean().sqrt(),
         coverage=true.is_between("hdi_low", "hdi_high").mean(),
-        correlation=pl.when(has_range).then(pl.corr("true", "estimate").fill_nan(None)),
+        correlation=pl.when(has_range).then(pl.corr("centered_true", "centered_estimate").fill_nan(None)),
     )

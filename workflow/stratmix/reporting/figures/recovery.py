@@ -18,6 +18,8 @@ MAX_PANELS = 60
 MAX_CLASSES_SIDE_BY_SIDE = 9
 MAX_INTERVALS = 50
 """In a panel with more points, the intervals would overlap."""
+MAX_TICK_INTERVALS = 3
+"""With more, labels such as 0.025 overlap in a narrow panel."""
 MATRIX_TITLES = {
     "proportion_of_true": "Confusion: P(recovered | true)",
     "proportion_of_recovered": "Inversion: P(true | recovered)",
@@ -67,10 +69,13 @@ def draw_recovered_values(recovery: RecoveryResult) -> StyledFigure:
         correlation = "" if row["correlation"] is None else f", r = {row['correlation']:z.2f}"
         label = row["parameter"].replace("[", " [", 1)  # A long title can wrap at the space.
         axes.set(title=f"{label}\n{row['level']}{correlation}", xlim=limits)
+        axes.locator_params("x", nbins=MAX_TICK_INTERVALS)
         if len(shown) < row["cases"]:
             axes.text(1, 0.01, f"{len(shown):,} drawn", transform=axes.transAxes, ha="right", va="bottom", fontsize=6)
     grid.label_x("True value")
     grid.label_y("Estimate")
+    if any(row["level"] == "participant" for row in rows):
+        grid.notes.append("For participants, r is the correlation within replicates.")
     grid.notes += [f"Panels of up to {MAX_INTERVALS} cases show 95% HDIs in grey.", recovery.caption]
     grid.note_limit(MAX_PANELS, len(rows), "parameters")
     return grid.finish()

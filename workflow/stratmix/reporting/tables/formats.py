@@ -12,15 +12,18 @@ CELL_PADDING = 3
 MIN_COLUMN_WIDTH = 8
 PREFERRED_COLUMN_WIDTH = 20
 BREAK_MARKER = "\N{ZERO WIDTH SPACE}"
+PREFERRED_BREAK_MARKER = "\N{INVISIBLE SEPARATOR}"
 LATEX_ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": "$<$", ">": "$>$", "|": "$|$", "[": "{[}", "*": "{*}", "×": r"$\times$"}
     | {BREAK_MARKER: r"\penalty900{}"}  # The penalty makes TeX prefer every other break point.
+    | {PREFERRED_BREAK_MARKER: r"\allowbreak{}"}
 )
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*_<>|&$~]|\](?=[(\[])")
 _LATEX_BREAK_POINT = re.compile(r"(?<=\w)(\{\[\}|/)(?=\S{8})")
 _INSIDE_WORD = re.compile(r"(?<=[^\s⁻⁰¹²³⁴-⁹₀₁-])(?=[^\W⁰¹²³⁴-⁹₀₁])")
+_AFTER_NAME_SEPARATOR = re.compile(r"(?<=[^\W\d][._])(?=[^\W\d])")
 _LATEX_QUOTED = re.compile(r'"([^"]*)"')
 _LATEX_SCRIPTS = {"^": re.compile("[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+"), "_": re.compile("[₀₁]+")}
 _LATEX_MINUS = re.compile(r"(?<![\w{-])-(?=\d)")
@@ -89,10 +92,16 @@ def _mark_break_points(text: str, column_width: int) -> str:
     if len(text) <= max_length:
         return text
     return " ".join(
-        _INSIDE_WORD.sub(BREAK_MARKER, word)
-        if len(word) > max_length and not NUMBER.fullmatch(word.strip("[],"))
-        else word
+        _mark_word(word, max_length) if len(word) > max_length and not NUMBER.fullmatch(word.strip("[],")) else word
         for word in text.split()
+    )
+
+
+def _mark_word(word: str, max_length: int) -> str:
+    """Allow a break after the `.` and `_` of a name such as `class.loss_aversion`, and inside parts that are long."""
+    parts = _AFTER_NAME_SEPARATOR.split(word)
+    return PREFERRED_BREAK_MARKER.join(
+        _INSIDE_WORD.sub(BREAK_MARKER, part) if len(part) > max_length else part for part in parts
     )
 
 

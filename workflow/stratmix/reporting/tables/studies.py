@@ -66,7 +66,8 @@ def build_recovery_tables(recovery: RecoveryResult) -> dict[str, Table]:
     )
     parameter_note = (
         "Bias: the mean of estimate minus true value. Coverage: the proportion of 95% HDIs that contain the true "
-        f"value. There is no correlation where the true values are posterior draws. {recovery.caption}"
+        "value. The correlation of participants' values is within replicates. There is none where the true values "
+        f"are posterior draws. {recovery.caption}"
     )
     tables = {
         "confusion": Table("Recovery of the classes", shown_confusion, confusion_note, confusion),

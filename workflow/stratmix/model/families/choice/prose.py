@@ -21,7 +21,7 @@ class ChoiceProse(ResponseProse[ChoiceFamily]):
         if has_predictions:
             sentences.append(
                 "A participant departed from a prediction with an error rate that was split evenly over the other "
-                f"options. Each {spec.error.by} had its own error rate, with a uniform prior from {low:.3g} to "
+                f"options. Each {spec.error.by} had a separate error rate, with a uniform prior from {low:.3g} to "
                 f"{high:.3g}{', which was integrated out' if spec.error.by == 'participant' else ''}."
             )
         if spec.no_prediction:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from stratmix.config.families.parameters import list_names, list_texts
+from stratmix.config.families.parameters import LAPSE_RATE, list_names, list_texts
 from stratmix.data.dataset import VARIABLE_PREFIX
 from stratmix.model.families.base import Discrepancies, ResponseChecks, TestStatistic
 from stratmix.model.families.judgment.checks import CONFLICT_Z_SCORE, JudgmentChecks
@@ -15,6 +15,7 @@ from stratmix.model.families.judgment.design import check_prediction_units
 from stratmix.model.families.parametric.choice import ParametricChoiceFamily
 from stratmix.model.families.parametric.family import ParametricFamily
 from stratmix.model.families.parametric.judgment import ParametricJudgmentFamily
+from stratmix.model.families.parametric.population import SPREAD_LOG_SD, UnitParameter
 from stratmix.model.families.views import UnitValues
 from stratmix.model.parameters import Values
 
@@ -80,13 +81,38 @@ class ParametricChecks[Family: ParametricFamily](ResponseChecks[Family]):
         return self._observed_discrepancies if is_observed else self._build_discrepancies(responses)
 
     def detect_prior_data_conflicts(self, values: Values) -> list[str]:
-        population = self.family.population
-        return [
-            f"The median of {each.label} is {each.invert_link(center):.3g}, more than {CONFLICT_Z_SCORE} prior SDs "
-            f"from its prior's {each.prior.median:.3g}. Check its units and its prior."
-            for each, center in zip(population.unit_parameters, values.get("center", ()), strict=True)
-            if abs(center - each.apply_link(each.prior.median)) > CONFLICT_Z_SCORE * each.prior.sd
+        parameters = self.family.population.unit_parameters
+        conflicts = [
+            *map(_describe_center_conflict, parameters, values.get("center", ()), strict=False),
+            *map(_describe_spread_conflict, parameters, values.get("spread", ()), strict=False),
         ]
+        return [text for text in conflicts if text]
+
+
+def _describe_center_conflict(parameter: UnitParameter, center: float) -> str | None:
+    z_score = (center - parameter.apply_link(parameter.prior.median)) / parameter.prior.sd
+    # Enough trials without a lapse move the rate arbitrarily far down the logit scale, which changes no prediction.
+    if abs(z_score) <= CONFLICT_Z_SCORE or (parameter.name == LAPSE_RATE and z_score < 0):
+        return None
+    advice = "Check its units and its prior."
+    if parameter.name == LAPSE_RATE:
+        advice = "The formulas miss many responses: check them, the columns' units and the other parameters' priors."
+    return (
+        f"The median of {parameter.label} is {parameter.invert_link(center):.3g}, more than {CONFLICT_Z_SCORE} prior "
+        f"SDs from its prior's {parameter.prior.median:.3g}. {advice}"
+    )
+
+
+def _describe_spread_conflict(parameter: UnitParameter, spread: float) -> str | None:
+    prior_median = parameter.prior.sd / 2
+    z_score = np.log(spread / prior_median) / SPREAD_LOG_SD
+    if abs(z_score) <= CONFLICT_Z_SCORE:
+        return None
+    return (
+        f"The spread of {parameter.label} is {spread:.3g}, more than {CONFLICT_Z_SCORE} prior SDs from its prior's "
+        f"{prior_median:.3g}, which is half its `sd`. That prior biases the spread, and `sd` also scales the priors of "
+        f"its Bayes factors. Try a {'larger' if z_score > 0 else 'smaller'} `sd`."
+    )
 
 
 @dataclass(frozen=True)
