@@ -86,6 +86,11 @@ def test_single_class_agrees_with_a_grid_over_the_population(single_class):
         log10_bf = np.log10(norm.pdf(0, 0, sd) * np.diff(grid)[0] / marginal[grid == 0].item())
         assert rows[term]["mean"] == pytest.approx(marginal @ grid, abs=0.02)
         assert rows[term]["log10_bf10"] == pytest.approx(log10_bf, abs=0.05 if log10_bf < 3 else 0.15)
+    spread_weight, found = weight.sum(axis=(1, 2)), np.log(single_class.fit.get_draws("spread"))
+    mean = spread_weight @ log_spread
+    sd = np.sqrt(spread_weight @ (log_spread - mean) ** 2)
+    print("log spread", found.mean(), found.std(), "exact", mean, sd)
+    assert (found.mean(), found.std()) == pytest.approx((mean, sd), abs=0.1 * sd)  # The soft floor's error.
     expected = np.einsum("sce,scej->j", weight, np.array(conditional_means))
     assert tables["participant_parameters"]["link_mean"].to_numpy() == pytest.approx(expected, abs=0.03)
 
@@ -150,7 +155,7 @@ def test_stated_integration_error_is_that_of_the_nodes(mixture):
     density = restore_density(get_program(mixture.model), mixture.model, mixture.fit)
     points = density.space.unconstrain(mixture.fit.select_draws(slice(None, None, 10)))
     counts = density.nodes.block_counts
-    dense = replace(density, nodes=density.nodes.with_block_counts(32 * (counts > 0)), smoothing=0)
+    dense = replace(density, nodes=density.nodes.with_block_counts(32 * (counts > 0)))
     error = np.std(density.compute_log_density(points) - dense.compute_log_density(points))
     assert 1 / 3 < error / mixture.fit.sampling["integration_error"] < 3
 
