@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit, log_expit, logsumexp, softmax
-from scipy.stats import norm
+from scipy.stats import norm, ttest_rel
 from support.analyses import analyse_model, build_spec, get_program, simulate_model
 from support.posteriors import build_model
 
@@ -172,12 +172,27 @@ def test_fit_fails_if_the_integration_error_stays_too_large(monkeypatch):
     assert fit.scores is None
 
 
-def build_stable_levels(rng, size=20):
-    """Return two groups at two levels, with no effect, in which each participant keeps their bias."""
+def test_fit_finds_a_population_far_from_its_prior():
+    """The amounts are in cents, and the prior of `beta` supposes dollars. Lapses then give a false mode."""
+    parameters = {"aversion": {"link": "log", "median": 1.5, "sd": 0.5}, "beta": {"link": "log", "median": 2, "sd": 1}}
+    classes = {"averse": {"parameters": parameters, "utility": {"A": "beta * (gain - aversion * loss)", "B": 0}}}
+    gain, loss = np.meshgrid(np.arange(200, 1800, 200), np.arange(100, 900, 100))
+    simulate = {
+        "counts": {"all": {"averse": 40}},
+        "items": {"gain": gain.ravel().tolist(), "loss": loss.ravel().tolist()},
+    }
+    simulate["values"] = {"median": {"averse.beta": 0.004}}
+    fit = fit_converged(simulate_model(CHOICE, simulate, classes=classes, robust=True)[0])
+    assert fit.posterior_means["center"][1] == pytest.approx(np.log(0.004), abs=0.3)
+
+
+def build_stable_levels(rng, size=20, shift=0):
+    """Return two equal groups at two levels, between which every participant's bias changes by `shift`."""
     frame = pl.DataFrame({"id": np.arange(2 * size), "bias": rng.normal(0, 1.2, 2 * size)})
     frame = frame.join(pl.DataFrame({"phase": ["pre", "post"]}), how="cross")
     frame = frame.join(pl.DataFrame({"x": np.tile(STIMULI, 6)}), how="cross")
-    is_first = rng.random(len(frame)) < expit(2 * frame["x"].to_numpy() + frame["bias"].to_numpy())
+    change = shift * ((frame["phase"] == "post").to_numpy() - 0.5)
+    is_first = rng.random(len(frame)) < expit(2 * frame["x"].to_numpy() + frame["bias"].to_numpy() + change)
     frame = frame.drop("bias").with_columns(group=pl.col("id") % 2, choice=np.where(is_first, "A", "B"))
     data = {"participant": "id", "condition": "group", "within": "phase", "response": "choice"}
     spec = build_spec(CHOICE, classes={"biased": BIAS}, data=data)
@@ -198,6 +213,17 @@ def test_intervals_with_levels_match_the_spread_over_studies():
     print(spread)
     # Uncorrected, these are about 1.4 for the center and 0.35 for the levels. The prior shrinks an estimate a little.
     assert all(0.6 < value < 1.25 for value in spread.values())
+
+
+def test_strong_effect_of_a_level_is_no_more_certain_than_a_paired_t_test_allows():
+    model = build_stable_levels(np.random.default_rng(1), size=15, shift=1.5)
+    tables = analyse_model(model).tables
+    own = tables["participant_parameters"].with_columns(is_post=pl.col("condition").str.ends_with("post"))
+    post, pre = (own.filter(is_post=value)["link_mean"].to_numpy() for value in (True, False))
+    t_value = ttest_rel(post, pre).statistic
+    likelihood_ratio = len(pre) / 2 * np.log10(1 + t_value**2 / (len(pre) - 1))
+    found = tables["parameter_effects"].filter(term="phase")["log10_bf10"].item()
+    assert likelihood_ratio - 4 < found < likelihood_ratio
 
 
 def test_recovery_has_the_participants_parameters(single_class):

@@ -8,12 +8,12 @@ import numpy as np
 from stratmix.config.analysis import SamplerSettings
 from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.diagnostics import list_convergence_problems, summarise_parameters
-from stratmix.inference.integration import MAX_ERROR, double_nodes, improve_nodes, measure_error
+from stratmix.inference.integration import MAX_ERROR, create_search_nodes, double_nodes, improve_nodes, measure_error
 from stratmix.inference.label_switching import detect_label_switching
 from stratmix.inference.laplace import select_major_modes
 from stratmix.inference.modes import PosteriorModes, find_posterior_modes
 from stratmix.inference.node_proposal import BLOCK_SIZE
-from stratmix.inference.nodes import SEARCH_SMOOTHING, Nodes
+from stratmix.inference.nodes import Nodes
 from stratmix.inference.pruning import MAX_PRUNED_MASS, check_pruning
 from stratmix.inference.result import Fit, select_evenly
 from stratmix.inference.samplers import SAMPLERS, Chains
@@ -25,8 +25,6 @@ from stratmix.model.mixture import MixtureModel
 SCORE_BUDGET = 300_000
 """Draws times participants, for LOO."""
 MIN_SCORED_DRAWS, MAX_SCORED_DRAWS = 100, 1000
-PRIOR_DRAW_COUNT = 400
-"""The first nodes cover every population that the priors allow."""
 MIN_ATTEMPTS = 2
 """A first attempt can fail badly because it found a better region, which the second then samples."""
 
@@ -89,8 +87,7 @@ def _fit_with_settings(
 ) -> Fit:
     density = PosteriorDensity.from_model(program, model)
     if model.parametric_family:
-        density = density.adapt_nodes(model.space.sample_prior(rng, (PRIOR_DRAW_COUNT,)), rng)
-        density = replace(density, smoothing=SEARCH_SMOOTHING)
+        density = create_search_nodes(density, rng)
     search = find_posterior_modes(density, rng, options.search)
     density, modes = search.density, select_major_modes(search.modes)
     attempt_count, sampler_types = 0, SAMPLERS[settings.method]

@@ -13,12 +13,12 @@ from stratmix.inference.density import PosteriorDensity
 from stratmix.inference.importance import WeightedSample
 from stratmix.inference.laplace import Mode, refine_modes, select_major_modes
 from stratmix.inference.node_proposal import MAX_BLOCK_COUNT
-from stratmix.inference.nodes import SAMPLING_SMOOTHING
+from stratmix.inference.nodes import SAMPLING_SMOOTHING, SEARCH_SMOOTHING
 from stratmix.inference.result import select_evenly
 
 MAX_ERROR, MAX_SHIFT = 1, 0.2
 """The limits on the error, and on how far it moves any posterior mean, in posterior SDs."""
-INTENDED_ERROR, SUFFICIENT_ERROR = 0.07, 0.6
+INTENDED_ERROR, SUFFICIENT_ERROR = 0.07, 0.75
 """What the nodes aim at while they are cheap, and then. An error that needs many nodes is rough, and moves little."""
 CHEAP_BLOCK_COUNT, CHEAP_BLOCKS_PER_COMPONENT = 800, 2
 MAX_COST_FACTOR = 4
@@ -31,6 +31,7 @@ ALLOCATION_BUDGET, MIN_ALLOCATION_DRAWS = 40_000, 100
 MAX_CHANGE = 3
 """A larger change in a log likelihood at a rare draw would claim every new node."""
 ADAPTATION_DRAW_COUNT, CHECK_DRAW_COUNT = 400, 1000
+EXPLORATORY_SPREAD_FACTOR = 5
 MODE_POWER = 0.5
 """Minor modes get more than their share of the draws, because Laplace approximations understate wide ones."""
 
@@ -120,6 +121,23 @@ def improve_nodes(density: PosteriorDensity, draws: np.ndarray, rng: np.random.G
         larger = np.clip(2 ** np.round(np.log2(np.maximum(needed, least))).astype(int), counts, MAX_BLOCK_COUNT)
         density = replace(density, nodes=density.nodes.with_block_counts(larger))
     return density
+
+
+def create_search_nodes(density: PosteriorDensity, rng: np.random.Generator) -> PosteriorDensity:
+    """Return the density for a search, with nodes that cover the priors and also where the units' data lie.
+
+    Those can be far apart, as when amounts are in cents and a prior supposes dollars.
+    """
+    family, values = density.model.parametric_family, density.space.sample_prior(rng, (ADAPTATION_DRAW_COUNT,))
+    assert family
+    if "spread" in values:
+        density = density.adapt_nodes(values | {"spread": EXPLORATORY_SPREAD_FACTOR * values["spread"]}, rng)
+        assert density.nodes
+        population, shift = family.population, np.zeros(len(family.population.prior_mean))
+        for k, own in population.class_parameters.items():
+            shift[own] = np.median(density.nodes.proposals[k].mean, axis=0) - population.prior_mean[own]
+        values["center"] += shift * rng.random((ADAPTATION_DRAW_COUNT, 1))
+    return replace(density.adapt_nodes(values, rng), smoothing=SEARCH_SMOOTHING)
 
 
 def adapt_nodes_to_modes(

@@ -29,11 +29,8 @@ class PosteriorModes:
     """Every mode that was refined, by decreasing mass."""
     search_count: int
     problems: list[str]
-
-    @property
-    def is_fragmented(self) -> bool:
-        """Whether there are so many modes that others were probably missed, which no proposal would cover."""
-        return len(select_major_modes(self.modes)) > MAX_MAJOR_MODES
+    is_fragmented: bool
+    """Whether there are so many modes that others were probably missed, which no proposal would cover."""
 
 
 def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, limits: SearchLimits) -> PosteriorModes:
@@ -49,10 +46,14 @@ def find_posterior_modes(density: PosteriorDensity, rng: np.random.Generator, li
     if not modes:
         raise StratmixError("The log density or its gradient is not finite at any start. Check the priors' units.")
     log_confirmed, log_total = (np.logaddexp.reduce([mode.log_mass for mode in each]) for each in (confirmed, modes))
-    problems = []
-    if log_confirmed - log_total < np.log(MIN_CONFIRMED_MASS):
+    is_unconfirmed = log_confirmed - log_total < np.log(MIN_CONFIRMED_MASS)
+    density, modes = _prepare_density(searcher.centred or density, modes, rng)
+    is_fragmented, problems = len(select_major_modes(modes)) > MAX_MAJOR_MODES, []
+    if is_unconfirmed and density.nodes:
+        is_fragmented = True  # A small class has a mode for each set of members. R-hat shows whether they connect.
+    elif is_unconfirmed:
         problems.append(f"most of the mass is in modes that only one of {len(searches)} searches found")
-    return PosteriorModes(*_prepare_density(searcher.centred or density, modes, rng), len(searches), problems)
+    return PosteriorModes(density, modes, len(searches), problems, is_fragmented)
 
 
 def _prepare_density(

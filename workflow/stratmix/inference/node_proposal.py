@@ -23,7 +23,7 @@ MAX_ADAPTATION_ROUNDS = 40
 TEMPERED_FRACTION, CONVERGED_FRACTION = 0.25, 0.15
 """Effective nodes as a fraction of all: what tempering leaves for estimating moments, and what ends the adaptation."""
 PLAUSIBLE_Z_SCORE = 2
-"""Within this many population SDs, a likelihood that is not finite is an error. Beyond, it is 0."""
+"""Within this many SDs of the population's mean, a likelihood that is not finite is an error. Beyond, it is 0."""
 MIN_LOG_WEIGHT = -1e200
 
 
@@ -91,6 +91,7 @@ def draw_nodes(
     # A digital shift of its own makes each unit's error independent of the others'.
     shifts = rng.integers(2**SOBOL_BITS, size=(2, len(units), 1, dimension), dtype=np.int32)
     inverse_root = np.linalg.inv(proposal.root)
+    prior_sd = family.population.prior_sd[family.population.class_parameters[class_index]]
     points, log_weight = np.empty((len(unit), BLOCK_SIZE, dimension)), np.empty((len(unit), BLOCK_SIZE))
     # Units with equally many trials share a chunk, which takes as long as its longest unit.
     order = np.argsort(np.bincount(family.dataset.observation_unit)[units][unit], kind="stable")
@@ -109,7 +110,8 @@ def draw_nodes(
         log_wide = _compute_logistic_log_density(z_score) + np.log(POPULATION_NODES) - np.log(wide_sd).sum(-1)
         with np.errstate(all="ignore"):
             log_likelihood = family.compute_log_likelihood(class_index, units[unit[blocks]], linked)
-        if len(faults := np.argwhere(np.isnan(log_likelihood) & (np.abs(z_score) < PLAUSIBLE_Z_SCORE).all(-1))):
+        is_plausible = (np.abs(linked - wide_mean) < PLAUSIBLE_Z_SCORE * np.minimum(wide_sd, prior_sd)).all(axis=-1)
+        if len(faults := np.argwhere(np.isnan(log_likelihood) & is_plausible)):
             family.require_finite(class_index, units[unit[blocks]][faults[0, :1]], linked[*faults[0]][None, None])
         log_weight[blocks] = log_likelihood - np.logaddexp(log_near, log_wide) - np.log(own.block_count)[:, None]
     return WeightedNodes(unit, points, np.fmax(log_weight, MIN_LOG_WEIGHT))

@@ -62,26 +62,31 @@ class MarginalLikelihoodEstimator:
         null = self.integrator.fit_constraint(constraint, _get_max_error, max_fits)
         return null or bridge_to_null(self.integrator, coordinates, max_fits)
 
-    def _project_draws(self, coordinates: np.ndarray) -> tuple[Integral | None, bool]:
+    def _project_draws(self, coordinates: np.ndarray, max_error: float) -> tuple[Integral | None, bool]:
         """Return `_fit_null` from the posterior draws alone, and whether that suffices, as it does for most effects."""
         integrator, null = self.integrator, None
         projection = ProjectedCoefficients.from_draws(integrator.points, coordinates, AUXILIARY_WIDTH)
         for count in (PROJECTED_DRAW_COUNT, None):
             if null := integrator.reweight_draws(projection, count):
+                if null.error <= max_error:
+                    return null, True
                 if integrator.has_overlap and null.log_value < -MAX_PROJECTED_LOG_BF:
                     break
                 if null.error <= _get_max_error(null.log_value) * (1 if count else PROJECTION_MARGIN):
                     return null, True
         return null, False
 
-    def estimate_parameter_test(self, test: ParameterTest) -> BayesFactor | None:
-        """Return the Bayes factor against the model without the test's coefficients, also at other prior SDs."""
+    def estimate_parameter_test(self, test: ParameterTest, max_error: float = 0) -> BayesFactor | None:
+        """Return the Bayes factor against the model without the test's coefficients, also at other prior SDs.
+
+        Any estimate from the posterior draws suffices if the error of its log10 is at most `max_error`.
+        """
         coordinates = test.select_coefficients(self.space.index) - ZERO_INDEX - 1
-        null, is_sufficient = self._project_draws(coordinates)
+        null, is_sufficient = self._project_draws(coordinates, max_error * LOG_10)
         if fitted := None if is_sufficient else self._fit_null(coordinates):
             null = fitted
         elif null:
-            null = self.integrator.correct_for_nodes(null)
+            null = null if max_error else self.integrator.correct_for_nodes(null)
         else:
             return None
         sensitivity = {}

@@ -80,7 +80,7 @@ def adjust_for_levels(
 ) -> tuple[np.ndarray, BayesFactor | None]:
     """Return the (draws, coefficients) draws and the Bayes factor, with the likelihood to the power 1 / design effect.
 
-    The change in both is that of a normal approximation to the coefficients' marginal likelihood.
+    The change in both is that of a normal or t approximation to the coefficients' marginal likelihood.
     """
     draws = test.select_coefficients(fit.select_draws(slice(None)))
     if test.population.dataset.level_count == 1:
@@ -92,13 +92,17 @@ def adjust_for_levels(
     # The likelihood's precision and precision-weighted mean, along axes on which the prior is standard normal too.
     precision, weighted_mean = np.maximum(1 / variance - 1, 0), rotated.mean(axis=0) / variance
 
+    def approximate_log10(weight: float, count: int, scale: float) -> float:
+        """Return log10 BF10 for the likelihood to the power `weight`, and a prior with `scale` times the SD."""
+        shrinkage = 1 + weight * scale**2 * precision
+        chi_squared = ((weight * scale * weighted_mean) ** 2 / shrinkage).sum()
+        # As in a t test, the variance is estimated from `count` independent values.
+        return float(count * np.log1p(chi_squared / count) - np.log(shrinkage).sum()) / 2 / LOG_10
+
     def compute_change(scale: float = 1) -> float:
-        """Return the change in log10 BF10, for a prior with `scale` times the SD."""
-        powers = np.array([[power], [1]]) * scale**2
-        log_factors = (
-            powers**2 / scale**2 * weighted_mean**2 / (1 + powers * precision) - np.log1p(powers * precision)
-        ) / 2
-        return float(np.subtract(*log_factors.sum(axis=1))) / LOG_10
+        dataset = test.population.dataset
+        adjusted = approximate_log10(power, len(dataset.participants), scale)
+        return adjusted - approximate_log10(1, len(dataset.units), scale)
 
     adjusted_precision = 1 + power * precision
     rotated = (rotated - rotated.mean(axis=0)) * np.sqrt((1 + precision) / adjusted_precision)

@@ -94,18 +94,21 @@ def tabulate_bayes_factors(
             tables["scale_sensitivity"] = pl.DataFrame(varied, {"term": str, "scale": float, "log10_bf10": float})
     parameter_factors: list[BayesFactor | None] = []
     if parameter_tests := list_parameter_tests(model):
-        parameter_tables, parameter_factors = _tabulate_parameter_tests(parameter_tests, fit, get_estimator())
+        max_error = 0 if robustness else MAX_SHORT_FIT_ERROR
+        parameter_tables, parameter_factors = _tabulate_parameter_tests(
+            parameter_tests, fit, get_estimator(), max_error
+        )
         tables |= parameter_tables
     return tables, _list_findings([*factors.values(), *(factor for _, factor in effects), *parameter_factors])
 
 
 def _tabulate_parameter_tests(
-    tests: list[ParameterTest], fit: Fit, estimator: MarginalLikelihoodEstimator
+    tests: list[ParameterTest], fit: Fit, estimator: MarginalLikelihoodEstimator, max_error: float
 ) -> tuple[dict[str, pl.DataFrame], list[BayesFactor | None]]:
     """Return parameter_effects.csv, in which a term's Bayes factor is in each of its columns' rows, and each factor."""
     rows, varied, factors = [], [], []
     for test in tests:
-        draws, factor = adjust_for_levels(test, fit, estimator.estimate_parameter_test(test))
+        draws, factor = adjust_for_levels(test, fit, estimator.estimate_parameter_test(test, max_error))
         for column, each in zip(test.column_names, draws.T, strict=True):
             rows.append(test.key | {"column": column} | summarise_draws(each) | _describe(factor))
         varied += _list_sensitivity_rows([(test.key, factor)], "prior_sd", test.prior_sd)
