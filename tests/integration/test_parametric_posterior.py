@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.special import expit, log_expit, logsumexp, softmax
-from scipy.stats import norm, ttest_rel
-from support.analyses import analyse_model, build_spec, get_program, simulate_model
+from scipy.stats import norm, sem, t
+from support.analyses import analyse_model, build_spec, fit_converged, get_program, simulate_model
 from support.posteriors import build_model
 
 from stratmix.analysis import storage
@@ -215,15 +215,15 @@ def test_intervals_with_levels_match_the_spread_over_studies():
     assert all(0.6 < value < 1.25 for value in spread.values())
 
 
-def test_strong_effect_of_a_level_is_no_more_certain_than_a_paired_t_test_allows():
+def test_strong_effect_of_a_level_has_about_the_bayes_factor_of_a_paired_t_test():
     model = build_stable_levels(np.random.default_rng(1), size=15, shift=1.5)
-    tables = analyse_model(model).tables
-    own = tables["participant_parameters"].with_columns(is_post=pl.col("condition").str.ends_with("post"))
-    post, pre = (own.filter(is_post=value)["link_mean"].to_numpy() for value in (True, False))
-    t_value = ttest_rel(post, pre).statistic
-    likelihood_ratio = len(pre) / 2 * np.log10(1 + t_value**2 / (len(pre) - 1))
-    found = tables["parameter_effects"].filter(term="phase")["log10_bf10"].item()
-    assert likelihood_ratio - 4 < found < likelihood_ratio
+    pre, post = GRID[tabulate_bias_likelihood(model).argmax(axis=1)].reshape(-1, 2).T
+    change, error = np.mean(post - pre), sem(post - pre)
+    likelihood = t.pdf((change - GRID) / error, len(pre) - 1)
+    expected = np.log10(likelihood @ norm.pdf(GRID, 0, 0.5) * 0.01 / t.pdf(change / error, len(pre) - 1))
+    found = analyse_model(model).tables["parameter_effects"].filter(term="phase")["log10_bf10"].item()
+    print("log10 BF", found, "paired t test", expected)
+    assert found == pytest.approx(expected, abs=2)
 
 
 def test_recovery_has_the_participants_parameters(single_class):

@@ -139,16 +139,17 @@ def list_default_targets():
     return [*list_results(), list_publication_files, list_failure_marker]
 
 
-def list_calibration_batches(wildcards):
-    settings = pipeline.get_spec(wildcards).calibration
-    ranges = list_batch_ranges(settings.replicates, settings.batch)
-    return [f"{wildcards.analysis}/{wildcards.model}/work/calibration-{batch}.json" for batch in ranges]
+def list_replicate_batches(section):
+    """Return an input function: the batches of the config's `section`, which is `calibration` or `recovery`."""
 
+    def list_batches(wildcards):
+        spec = pipeline.get_spec(wildcards)
+        if spec.simulation_obstacle:
+            sys.exit(f"Error: {wildcards.analysis}: {spec.simulation_obstacle}")
+        ranges = list_batch_ranges(getattr(spec, section).replicates, getattr(spec, section).batch)
+        return [f"{wildcards.analysis}/{wildcards.model}/work/{section}-{batch}.json" for batch in ranges]
 
-def list_recovery_batches(wildcards):
-    settings = pipeline.get_spec(wildcards).recovery
-    ranges = list_batch_ranges(settings.replicates, settings.batch)
-    return [f"{wildcards.analysis}/{wildcards.model}/work/recovery-{batch}.json" for batch in ranges]
+    return list_batches
 
 
 def list_recovery_fit(wildcards):

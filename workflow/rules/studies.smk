@@ -33,7 +33,7 @@ rule calibration_batch:
 rule write_calibration:
     """The ranks, the reliability curve and the verdict."""
     input:
-        batches=list_calibration_batches,
+        batches=list_replicate_batches("calibration"),
     output:
         verdict=f"{MODEL}/{paths.VERDICT}",
         files=join_paths(MODEL, paths.CALIBRATION_FILES),
@@ -83,7 +83,7 @@ rule write_recovery:
     """The confusion matrix, and the recovered against the true parameters."""
     input:
         model=f"{MODEL}/{paths.MODEL}",
-        batches=list_recovery_batches,
+        batches=list_replicate_batches("recovery"),
     output:
         summary=f"{MODEL}/{paths.RECOVERY_SUMMARY}",
         files=join_paths(MODEL, paths.RECOVERY_FILES),

@@ -81,12 +81,13 @@ class Nodes:
 
     @property
     def unit_sd(self) -> np.ndarray:
-        """Each unit parameter's posterior SD in a typical unit."""
+        """Each unit parameter's posterior SD, averaged over the units as their information about a variance is."""
         population = self.family.population
-        widths = np.full(len(population.unit_parameters), np.inf)
+        sd = np.full(len(population.unit_parameters), np.inf)
         for k, proposal in self.proposals.items():
-            np.minimum.at(widths, population.class_parameters[k], np.median(np.linalg.norm(proposal.root, axis=2), 0))
-        return widths
+            information = np.mean(np.linalg.norm(proposal.root, axis=2) ** -4, axis=0)
+            np.minimum.at(sd, population.class_parameters[k], information**-0.25)
+        return sd
 
     @property
     def block_counts(self) -> np.ndarray:

@@ -18,7 +18,6 @@ PROBABILITY_BUDGET = 350_000
 MIN_PROBABILITY_DRAWS = 100
 MAX_VALUES_IN_MEMORY = 20_000_000
 JACKKNIFE_BLOCK_COUNT = 10
-MAX_UNIT_DRAWS = 400
 SCORED_BLOCK_BUDGET = 16_000
 """A unit's own results need more nodes than the sum over all units does, also in a class that it hardly belongs to.
 Each component gets at least 2 blocks, and up to 8 within this total."""
@@ -64,9 +63,8 @@ def score_points(density: PosteriorDensity, points: np.ndarray, is_short: bool =
     log_evidence, error = _compute_log_mean(block_log_sum, np.bincount(block))
     unit_summary = unit_draws = np.empty(0)
     if nodes:
-        some, rng = select_evenly(len(chosen), MAX_UNIT_DRAWS), np.random.default_rng(nodes.seed)
-        values = density.space.constrain(chosen[some])
-        unit_summary, unit_draws = summarise_units(nodes, values, np.concatenate(by_draw)[some], rng)
+        values, rng = density.space.constrain(chosen), np.random.default_rng(nodes.seed)
+        unit_summary, unit_draws = summarise_units(nodes, values, np.concatenate(by_draw), rng)
     return Scores(
         class_probability=probability[rows],
         log_likelihood=log_likelihood,
