@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from support import parametric
 from support.runs import (
     ESTIMATE,
     NONCONVERGENT_SAMPLER,
@@ -386,6 +387,15 @@ def test_recover_target_reruns_only_its_own_jobs(project):
     project.update_config(recovery={"truth": "prior"}, sampler={"draws": 21})
     assert "main/fit" not in project.list_rerun_jobs("recover")
     assert all((project.main_directory / name).exists() for name in paths.RECOVERY_FILES)
+
+
+@pytest.mark.parametrize("target", ["recover", "calibrate"])
+def test_simulation_of_learning_without_payoffs_is_refused_before_any_fit(tmp_path, target):
+    analysis = parametric.CHOICE | {"classes": {"learner": parametric.Q_LEARNING}}
+    project = Project(tmp_path, analysis=analysis, rows=parametric.simulate_bandit_frame().to_dicts())
+    project.update_config(data={"path": "data.csv"})
+    assert "Give `payoffs`" in project.run_workflow(target, expect_failure=True).stderr
+    assert not project.main_directory.exists()
 
 
 @slow
