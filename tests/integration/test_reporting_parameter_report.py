@@ -87,7 +87,7 @@ def test_single_class_is_reported_without_shares_or_classification(learner, caps
         assert re.findall(r"share|classif|mixture|membership", text, re.IGNORECASE) == []
         assert "evidence that beta depends on group" in text
     assert "checks were one step ahead" in page and "new participants" not in page
-    assert f"was {learner.main.fit.sampling['integration_error']:.2g}. It moved no posterior mean" in page
+    assert f"was {learner.main.fit.sampling['integration_error']:.2g}. Its largest effect on a posterior mean" in page
 
 
 def test_archive_has_codes_in_the_new_tables_and_its_config_gives_its_results(learner, tmp_path):

@@ -50,10 +50,10 @@ def test_parameters_of_an_improbable_class_are_not_compared(tmp_path):
 @pytest.mark.parametrize(
     ("rerun", "message"),
     [
-        # The limits are (5 / 20 + 0.3) * sqrt(2) SDs, and 5 * 0.05 + 0.005 + 0.3 * sqrt(2) / ln(10).
-        ("0.77,-2,2,1.43,0.04", None),
-        ("0.78,-2,2,1.43,0.04", "a.k: age: 0, now 0.78"),
-        ("0.77,-2,2,1.44,0.04", "log10 BF of a.k: age: 1, now 1.44"),
+        # The limits are (5 / 20 + 0.2) * sqrt(2) SDs, and 5 * 0.05 + 0.005 + 0.2 * sqrt(2) / ln(10).
+        ("0.63,-2,2,1.37,0.04", None),
+        ("0.64,-2,2,1.37,0.04", "a.k: age: 0, now 0.64"),
+        ("0.63,-2,2,1.38,0.04", "log10 BF of a.k: age: 1, now 1.38"),
     ],
 )
 def test_effect_on_a_parameter_may_also_differ_by_the_integration_error(tmp_path, rerun, message):

@@ -15,7 +15,7 @@ from stratmix.analysis.migration import migrate_config
 from stratmix.config.loader import read_raw_config
 from stratmix.errors import StratmixError, prefix_errors
 from stratmix.formatting import format_test_name
-from stratmix.inference.integration import MAX_SHIFT, SUFFICIENT_ERROR
+from stratmix.inference.integration import MAX_SHIFT
 from stratmix.pipeline.launch import run_workflow
 from stratmix.reporting.archive.container import FORMAT, MANIFEST, Members
 
@@ -166,9 +166,7 @@ def _compare_bayes_factor(old: Row, new: Row) -> Iterator[Difference]:
     is_within_bound = (old.get("bound") and rerun >= archived) or (new.get("bound") and archived >= rerun)
     tolerance = math.inf if is_within_bound else MAX_STANDARD_ERRORS * error + LOG10_QUADRATURE_ERROR
     quantity = f"log10 BF of {old.get('term') or format_test_name(old)}"
-    yield Difference(
-        quantity, archived, rerun, tolerance, math.hypot(SUFFICIENT_ERROR, SUFFICIENT_ERROR) / math.log(10)
-    )
+    yield Difference(quantity, archived, rerun, tolerance, math.hypot(MAX_SHIFT, MAX_SHIFT) / math.log(10))
 
 
 def _compare_classification(old: Row, new: Row) -> Iterator[Difference]:

@@ -90,7 +90,7 @@ def _describe_integration(result: AnalysisResult) -> list[str]:
     return [
         f"The integrals over the participants’ parameters used {sampling['nodes']:,} nodes in all. Their error, the "
         "posterior SD of the error in the log density as measured with a second set of nodes, was "
-        f"{sampling['integration_error']:.2g}. It moved no posterior mean by more than "
+        f"{sampling['integration_error']:.2g}. Its largest effect on a posterior mean was estimated at "
         f"{sampling['integration_shift']:.2g} posterior SDs (the limit was {MAX_SHIFT:g})."
     ]
 
