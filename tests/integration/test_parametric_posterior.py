@@ -211,7 +211,7 @@ def test_intervals_with_levels_match_the_spread_over_studies():
     effects = pl.concat(each["parameter_effects"] for each in tables)
     spread = dict(effects.group_by("term").agg(z_score.pow(2).mean().sqrt()).rows())
     print(spread)
-    # Uncorrected, these are about 1.4 for the center and 0.35 for the levels. The prior shrinks an estimate a little.
+    # Uncorrected, these would be near sqrt(1 ± r) for levels that correlate by r. The prior shrinks them a little.
     assert all(0.6 < value < 1.25 for value in spread.values())
 
 
