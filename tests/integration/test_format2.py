@@ -39,10 +39,10 @@ def test_migrated_model_has_the_extremes_as_bounds_and_the_stored_shares(analysi
 
 
 @each_analysis
-def test_migrated_model_keeps_its_meaning_in_format_3(analysis, tmp_path):
+def test_migrated_model_keeps_its_meaning_in_the_current_format(analysis, tmp_path):
     model, path = open_fit(RESULTS / analysis)[0], tmp_path / "cleaned.json"
     save_model(model, path)
-    assert json.loads(path.read_bytes())["format"] == 3
+    assert json.loads(path.read_bytes())["format"] == 4
     assert load_model(path).spec == model.spec
 
 
