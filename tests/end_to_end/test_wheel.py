@@ -8,11 +8,12 @@ import pytest
 import yaml
 from support.runs import RUN_ARGUMENTS, Project, copy_source, get_modification_times, read_rows, simulate_estimates
 
+from stratmix.config.loader import parse_spec
 from stratmix.inference import toolchain
 from stratmix.model.families import FAMILIES
 from stratmix.reporting.archive import container
 
-# With the project's analysis of estimates, there is one of each kind.
+# With the project's analysis of estimates, there is one of each family.
 SIMULATED_ANALYSES = yaml.safe_load("""
 trajectory:
   intercept: {mean: 50, sd: 10}
@@ -37,6 +38,17 @@ judgment:
 evidence:
   classes: {first: {log_evidence: x}, second: {log_evidence: z}}
   simulate: {counts: *counts}
+parametric-choice:
+  options: [A, B]
+  parameters: {beta: {link: log, median: 2, sd: 0.5}}
+  classes: {first: {utility: {A: beta * x, B: 0}}, second: {utility: {A: beta * z, B: 0}}}
+  simulate: {counts: *counts, items: {x: [1, 1, -1], z: [1, -1, 1]}, repetitions: 4}
+parametric-judgment:
+  bounds: [0, 100]
+  resolution: 1
+  parameters: {bias: {median: 0, sd: 5}}
+  classes: {first: {predict: x + bias}, second: {predict: z + bias}}
+  simulate: {counts: *counts, items: {x: [20, 50, 80], z: [70, 30, 40]}, repetitions: 2}
 """)
 
 
@@ -55,9 +67,9 @@ def test_installed_wheel_runs_every_kind_without_modifying_its_package(tmp_path)
 
     project = Project(tmp_path / "study", source, rows=simulate_estimates())
     analyses = {"study": project.analysis}
-    for kind, settings in SIMULATED_ANALYSES.items():
-        analyses[kind] = settings | {"kind": kind, "robust": False, "figures": {"dpi": 50}}
-    assert {analysis["kind"] for analysis in analyses.values()} == set(FAMILIES)
+    for name, settings in SIMULATED_ANALYSES.items():
+        analyses[name] = settings | {"kind": name.removeprefix("parametric-"), "robust": False, "figures": {"dpi": 50}}
+    assert {parse_spec(analysis).family_name for analysis in analyses.values()} == set(FAMILIES)
     (project.directory / "config.yaml").write_text(yaml.safe_dump({"analyses": analyses}, sort_keys=False), "utf-8")
     variables = project.environment | {"CMDSTAN": str(toolchain.ensure_cmdstan()), "PYTHONDONTWRITEBYTECODE": "1"}
 
